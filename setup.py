@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy
 from Cython.Build import cythonize
@@ -19,21 +20,41 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("pdkit/_native/kernels")
+SHARED_KERNELS, FAMILIES = KERNELS / "kernels.c", sorted(KERNELS.glob("families/*.c"))
 THREADED = {"pdkit._core", "pdkit._native.parallel"}
 # These turn contraction off: it would fuse the epilogue's steps on some CPUs, and results would differ between them.
 FLAGS = [*(KERNELS / "flags.txt").read_text().split(), *os.environ.get("PDKIT_CFLAGS", "").split()]
 
 
-def kernel_builds() -> list[list[str]]:
-    """The instruction set, arithmetic and compiler flags of each build of the kernels."""
+class Build(NamedTuple):
+    """One compilation of a source of kernels."""
+
+    source: Path
+    isa: str
+    arithmetic: str
+    flags: list[str]
+
+
+def kernel_builds() -> list[Build]:
+    """The shared kernels in each build of builds.txt, and each family in the f32 and f64 ones."""
     machine = "aarch64" if sysconfig.get_platform().endswith("arm64") else sysconfig.get_platform().split("-")[-1]
-    rows = [line.split() for line in (KERNELS / "builds.txt").read_text().splitlines() if not line.startswith("#")]
+    lines = [line.split() for line in (KERNELS / "builds.txt").read_text().splitlines() if not line.startswith("#")]
     return [
-        [isa, arithmetic, *flags]
-        for target, isa, arithmetics, *flags in rows
+        Build(source, isa, arithmetic, flags)
+        for target, isa, arithmetics, *flags in lines
         if target in ("any", machine)
         for arithmetic in arithmetics.split(",")
+        for source in [SHARED_KERNELS, *FAMILIES * (arithmetic in ("f32", "f64"))]
     ]
+
+
+def is_stale(target: Path) -> bool:
+    """Whether an object is missing, or older than a file that the compiler listed as going into it."""
+    if not target.exists() or not target.with_suffix(".d").exists():
+        return True
+    listed = target.with_suffix(".d").read_text().partition(":")[2].replace("\\", " ").split()
+    sources = [*map(Path, listed), *KERNELS.glob("*.txt")]
+    return any(not source.exists() or source.stat().st_mtime > target.stat().st_mtime for source in sources)
 
 
 class BuildExtensions(build_ext):
@@ -45,20 +66,23 @@ class BuildExtensions(build_ext):
                 extension.extra_compile_args = [*extension.extra_compile_args, *openmp]
                 extension.extra_link_args = openmp
             if extension.name == "pdkit._native.table":
-                with ThreadPoolExecutor(self.parallel) as pool:
-                    extension.extra_objects = list(pool.map(self.compile_kernels, kernel_builds()))
-                extension.depends = [*extension.depends, *extension.extra_objects]
+                self.add_kernels(extension, kernel_builds())
         super().build_extensions()
 
-    def compile_kernels(self, build: list[str]) -> str:
-        isa, arithmetic, *flags = build
-        target = Path(self.build_temp, f"kernels_{isa}_{arithmetic}.o")
-        newest = max(path.stat().st_mtime for path in KERNELS.rglob("*"))
-        if self.force or not target.exists() or target.stat().st_mtime < newest:
+    def add_kernels(self, table: Extension, builds: list[Build]) -> None:
+        with ThreadPoolExecutor(self.parallel) as pool:
+            table.extra_objects = list(pool.map(self.compile_kernels, builds))
+        families = [f"X({each.source.stem},{each.isa},{each.arithmetic})" for each in builds if each.source in FAMILIES]
+        table.define_macros = [*table.define_macros, ("FAMILY_BUILDS", " ".join(families))]
+        table.depends = [*table.depends, *table.extra_objects]
+
+    def compile_kernels(self, build: Build) -> str:
+        target = Path(self.build_temp, f"{build.source.stem}_{build.isa}_{build.arithmetic}.o")
+        if self.force or is_stale(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            choice = [f"-DISA={isa}", f"-DARITHMETIC={arithmetic}", *flags]
-            source = str(KERNELS / "kernels.c")
-            subprocess.run([*self.compiler.compiler_so, *FLAGS, *choice, "-c", source, "-o", target], check=True)
+            choice = [f"-DISA={build.isa}", f"-DARITHMETIC={build.arithmetic}", *build.flags]
+            files = ["-MMD", "-c", build.source, "-o", target]
+            subprocess.run([*self.compiler.compiler_so, *FLAGS, *choice, *files], check=True)
         return str(target)
 
     def openmp_flags(self) -> list[str]:
@@ -82,7 +106,7 @@ class BuildExtensions(build_ext):
 def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
-        [str(source), *[str(KERNELS / "table.c")] * (source.stem == "table")],
+        [str(source), *[str(KERNELS / "table.c"), str(KERNELS / "family.c")] * (source.stem == "table")],
         include_dirs=["pdkit/_native", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         depends=[str(path) for path in (*Path("pdkit/_native").glob("*.h"), *KERNELS.glob("api.h"))],

@@ -16,7 +16,7 @@ import numpy as np
 import pdkit
 from benchmarks.measure import Row, check, once, random, seconds
 from benchmarks.problems import geometry, parse
-from pdkit.convolution.reference import ReferenceForward
+from pdkit.primitives.convolution.reference import ReferenceForward
 
 SMALL = ['ic64ih14oc64kh3ph1n"3x3"', 'ic64ih14oc256kh1n"1x1"', 'g96ic96ih14oc96kh3ph1n"depthwise"']
 LARGE = ['ic32ih256oc32kh3ph1n"3x3"', 'ic32ih256oc64kh1n"1x1"', 'ic1ih1024oc1kh5ph2n"filter"']

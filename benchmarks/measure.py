@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdkit.arrays import allocate
+from pdkit._framework.layouts import allocate
 from pdkit.memory import MemoryDesc, dense_strides
 
 ROUNDS, ROUND_SECONDS = 7, 0.008

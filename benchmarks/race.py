@@ -14,7 +14,7 @@ import numpy as np
 import pdkit
 from benchmarks.measure import Row, check, random, seconds
 from benchmarks.problems import geometry, select
-from pdkit.dtypes import bfloat16
+from pdkit._arrays.dtypes import bfloat16
 
 MODES = ("f32", "bf16", "int8", "backward-data", "backward-weights")
 ALL_FREE = ("src", "dst", "weights", "diff_src", "diff_dst", "diff_weights")

@@ -7,7 +7,7 @@ import re
 import statistics
 from pathlib import Path
 
-from pdkit.config import configuration
+from pdkit._runtime.build_report import configuration
 
 PACKAGES = ("torch", "onnxruntime", "scipy", "opencv-python", "opencv-python-headless")
 

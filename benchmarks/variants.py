@@ -8,7 +8,8 @@ import pdkit
 from benchmarks.measure import Row, check, random, seconds
 from benchmarks.problems import geometry, select
 from benchmarks.race import quantization
-from pdkit import _core, dtypes
+from pdkit import _core
+from pdkit._arrays import dtypes
 
 # MobileNetV2's first expansions: input channels, image side, and the depthwise convolution's stride.
 EARLY_BLOCKS = [(16, 112, 2), (24, 56, 1), (24, 56, 2), (32, 28, 1)]

@@ -12,37 +12,37 @@ except ModuleNotFoundError as error:
         "this checkout of pdkit is not built: run `make build` in it, or `pip install .` and leave its folder"
     ) from None
 
-from pdkit import broadcast, post_ops, rnn, scales
-from pdkit import devices as _devices
+from pdkit import _old_paths, broadcast, post_ops, rnn, scales
+from pdkit._arrays import devices as _devices
+from pdkit._framework.context import Context
+from pdkit._framework.descriptor import PrimitiveDescriptor
+from pdkit._framework.dispatch import register, unregister
+from pdkit._runtime.build_report import VERSION, show_config
+from pdkit._runtime.threads import get_num_threads, set_num_threads
 from pdkit.attributes import Attributes, Scale, ZeroPoint
-from pdkit.config import VERSION, show_config
-from pdkit.context import Context
-from pdkit.convolution import reference as _reference
-from pdkit.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
-from pdkit.convolution.base import Convolution
-from pdkit.convolution.forward import ConvolutionForward
-from pdkit.convolution.functions import conv, conv_transpose
-from pdkit.convolution.gradients import (
+from pdkit.cpu.convolution import depthwise as _depthwise
+from pdkit.cpu.convolution import direct as _direct
+from pdkit.cpu.convolution import fused as _fused
+from pdkit.cpu.convolution import planar as _planar
+from pdkit.cpu.convolution import subpixel as _subpixel
+from pdkit.cpu.convolution import weight_gradient as _gradient
+from pdkit.cpu.convolution import winograd as _winograd
+from pdkit.errors import Error, InvalidArgument, Unimplemented
+from pdkit.memory import MemoryDesc
+from pdkit.post_ops import Binary, Depthwise, Eltwise, PRelu, Sum
+from pdkit.primitives.convolution import reference as _reference
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.forward import ConvolutionForward
+from pdkit.primitives.convolution.functions import conv, conv_transpose
+from pdkit.primitives.convolution.gradients import (
     conv_backward_data,
     conv_backward_weights,
     conv_transpose_backward_data,
     conv_transpose_backward_weights,
 )
-from pdkit.convolution.layers import Conv, ConvTranspose
-from pdkit.cpu import depthwise as _depthwise
-from pdkit.cpu import direct as _direct
-from pdkit.cpu import fused as _fused
-from pdkit.cpu import gradient as _gradient
-from pdkit.cpu import planar as _planar
-from pdkit.cpu import subpixel as _subpixel
-from pdkit.cpu import winograd as _winograd
-from pdkit.descriptor import PrimitiveDescriptor
-from pdkit.dispatch import register, unregister
-from pdkit.errors import Error, InvalidArgument, Unimplemented
-from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, Eltwise, PRelu, Sum
-from pdkit.quantization import choose_quantization, dequantize, quantize
-from pdkit.threads import get_num_threads, set_num_threads
+from pdkit.primitives.convolution.layers import Conv, ConvTranspose
+from pdkit.primitives.quantization import choose_quantization, dequantize, quantize
 
 __version__ = VERSION
 __all__ = [
@@ -77,6 +77,7 @@ _BUILT_IN = (
 for _implementation in reversed(_BUILT_IN):
     register(_implementation)
 _devices.BACK_ENDS["cuda"] = "pdkit.gpu.back_end"
+_old_paths.keep_alive()
 
 
 if not TYPE_CHECKING:  # a type checker would take this to allow any name

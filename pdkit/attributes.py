@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pdkit.dtypes import FLOAT32, FLOATS, DType, as_dtype, name_of
+from pdkit._arrays.dtypes import FLOAT32, FLOATS, DType, as_dtype, name_of
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, as_dims
 from pdkit.post_ops import Binary, Depthwise, PostOp, PRelu, as_chain

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
-from pdkit.dtypes import DType, as_dtype
+from pdkit._arrays.dtypes import DType, as_dtype
+from pdkit._arrays.intake import as_data
 from pdkit.errors import InvalidArgument
 
 Dims = tuple[int, ...]
@@ -96,8 +97,6 @@ class MemoryDesc:
     @classmethod
     def of(cls, array: Any) -> Self:
         """Describe an array, or anything that converts to one."""
-        from pdkit.arrays import as_data  # arrays.py builds on this module
-
         array = as_data(array, "array")
         return cls(array.shape, array.dtype, array.strides, device=array.device)
 

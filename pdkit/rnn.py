@@ -6,10 +6,11 @@ States are 2-D float32 views, even when they hold quantised values. A row is con
 from typing import Literal
 
 from pdkit import _core
-from pdkit.arrays import Array, as_array, as_output, check_disjoint
-from pdkit.dtypes import FLOAT32
+from pdkit._arrays.dtypes import FLOAT32
+from pdkit._arrays.intake import Array, as_array, as_output
+from pdkit._arrays.overlap import check_disjoint
+from pdkit._arrays.parameters import checked_number
 from pdkit.errors import InvalidArgument
-from pdkit.quantization import checked_number
 
 __all__ = ["copy", "dequantize", "quantize"]
 

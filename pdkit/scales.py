@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pdkit import _core
+from pdkit._arrays.dtypes import FLOAT32, as_dtype
+from pdkit._arrays.intake import as_array
+from pdkit._arrays.parameters import as_float32, checked_number
+from pdkit._framework.scratchpad import Grantor, Scratchpad
 from pdkit._native import buffers
-from pdkit.arrays import as_array
 from pdkit.attributes import Attributes, Scale
-from pdkit.dtypes import FLOAT32, as_dtype
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MAX_ELEMENTS
-from pdkit.quantization import as_float32, checked_number
-from pdkit.scratchpad import Grantor, Scratchpad
 
 __all__ = ["PRODUCTS", "book_precomputed_scales", "needs_scale_copy", "precompute_scales"]
 

@@ -11,9 +11,9 @@ import ml_dtypes
 import numpy as np
 
 import pdkit
-from pdkit import dispatch
+from pdkit._framework import dispatch
 from pdkit._native import table
-from pdkit.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
+from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.float16), BFLOAT16]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pdkit import dispatch
+from pdkit._framework import dispatch
 from pdkit.post_ops import BINARY, ELTWISE
 from tests.support import PACKAGE, using_threads
 

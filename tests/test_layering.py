@@ -7,7 +7,7 @@ import sys
 from tests.support import PACKAGE, run_python
 
 # Everything else is at level 0.
-LEVELS = {"convolution": 1, "cpu": 2, "gpu": 2, "interop": 3, "testing": 3, "cli": 3, "__main__": 3}
+LEVELS = {"primitives": 1, "cpu": 2, "gpu": 2, "interop": 3, "testing": 3, "cli": 3, "__main__": 3}
 # A pattern, since Cython's sources count too.
 IMPORT = re.compile(r"^\s*(?:from (pdkit[\w.]*|\.[\w.]*) c?import (\([^)]*|.*)|c?import (pdkit[\w.]*))", re.MULTILINE)
 
@@ -27,7 +27,7 @@ def test_imports_point_one_way():
         if path != PACKAGE / "__init__.py"
         for part in parts_imported_by(path)
     ]
-    assert ("cpu", "convolution") in [edge[1:] for edge in edges]
+    assert ("cpu", "primitives") in [edge[1:] for edge in edges]
     assert [edge for edge in edges if LEVELS.get(edge[2], 0) > LEVELS.get(edge[1], 0)] == []
 
 

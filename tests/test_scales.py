@@ -5,10 +5,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from pdkit._framework.scratchpad import Scratchpad
 from pdkit.attributes import Attributes, Scale
 from pdkit.errors import InvalidArgument
 from pdkit.scales import PRODUCTS, book_precomputed_scales, needs_scale_copy, precompute_scales
-from pdkit.scratchpad import Scratchpad
 
 BOTH = Attributes(scales={"src": Scale(), "weights": Scale(per_channel=True)})
 

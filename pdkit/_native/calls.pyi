@@ -1,7 +1,7 @@
 from typing import Any, final
 
-from pdkit.context import Values
-from pdkit.descriptor import PrimitiveDescriptor
+from pdkit._framework.context import Values
+from pdkit._framework.descriptor import PrimitiveDescriptor
 
 # Added by Cython.
 __test__: dict[str, str]

@@ -4,13 +4,14 @@ cimport cython
 
 from pdkit._native.buffers cimport empty, may_overlap, signature_of
 
-from pdkit import dispatch, scratchpad
-from pdkit.context import Context
-from pdkit.scratchpad import Grantor, borrow
+from pdkit._runtime import caches
+from pdkit._framework import scratchpad
+from pdkit._framework.context import Context
+from pdkit._framework.scratchpad import Grantor, borrow
 
 cdef list spare = scratchpad.spare_buffers
 cdef Py_ssize_t kept_bytes = scratchpad.KEPT_BYTES, kept_buffers = scratchpad.KEPT_BUFFERS
-cdef object blank = object.__new__, context_class = Context, grantor_class = Grantor, registry = dispatch
+cdef object blank = object.__new__, context_class = Context, grantor_class = Grantor, registry = caches
 
 
 @cython.final

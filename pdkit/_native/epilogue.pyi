@@ -1,10 +1,10 @@
 from typing_extensions import disjoint_base
 
-from pdkit.arrays import Array
+from pdkit._arrays.intake import Array
+from pdkit._framework.context import Context
+from pdkit._framework.scratchpad import Scratchpad
 from pdkit.attributes import Attributes
-from pdkit.context import Context
 from pdkit.memory import MemoryDesc
-from pdkit.scratchpad import Scratchpad
 
 # Added by Cython.
 __test__: dict[str, str]

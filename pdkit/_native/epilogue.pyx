@@ -12,11 +12,12 @@ from pdkit._native.api cimport (
 from pdkit._native.buffers cimport address, region_address, vector_address
 from pdkit._native.parallel cimport run_jobs
 
-from pdkit import dtypes, post_ops
+from pdkit._arrays import dtypes
+from pdkit import post_ops
 from pdkit import scales as scale_utilities
 from pdkit._native import table
 from pdkit.broadcast import Strategy
-from pdkit.dtypes import name_of
+from pdkit._arrays.dtypes import name_of
 from pdkit.errors import InvalidArgument
 from pdkit.memory import dense
 from pdkit.post_ops import Binary, Eltwise, Sum, extract_strategies
@@ -211,7 +212,7 @@ cdef class Epilogue:
         self.bind(&whole.epilogue, result, ctx, operands, buffer)
         if bias_added:
             whole.epilogue.bias, whole.epilogue.sum_bias = self.template.bias, self.template.sum_bias
-        whole.kernels, whole.sums = self.kernels.row, tensor_of(layout)
+        whole.kernels, whole.sums = self.kernels.build, tensor_of(layout)
         whole.sums.data = <char *> address(sums, layout.shape, layout.strides, self.kernels.unit_size, False)
         whole.planar, whole.channels = whole.sums.stride[4] == self.kernels.unit_size, self.channels
         sizes = (1,) * (5 - layout.ndim) + layout.shape[2:]

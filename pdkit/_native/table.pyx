@@ -1,4 +1,4 @@
-"""The table of kernels, and which of its rows this process uses."""
+"""The table of kernels, and which of its builds this process uses."""
 
 cimport cython
 
@@ -6,8 +6,12 @@ from pdkit._native.api cimport PD_MAX_ISAS, PD_MAX_VECTORS, pd_isa, pd_list_isas
 
 import os
 
-from pdkit import dispatch
+from pdkit._runtime import caches
 from pdkit.errors import InvalidArgument
+
+
+cdef extern from "kernels/family.h":
+    const void *pd_find_family(const char *name, const char *isa, const char *arithmetic)
 
 cdef pd_isa isas[PD_MAX_ISAS]
 cdef int isa_count = pd_list_isas(isas)
@@ -21,22 +25,29 @@ cdef dict best
 
 @cython.auto_pickle(False)
 cdef class Kernels:
-    """One arithmetic on one instruction set. A plan keeps its row, so a later cap cannot mismatch its weights."""
+    """One arithmetic on one instruction set. A plan keeps its build, so a later cap cannot mismatch its weights."""
 
     def __init__(self):
-        raise TypeError("rows come from kernels()")
+        raise TypeError("builds come from kernels()")
+
+    cdef const void *family(self, const char *name) except NULL:
+        """The struct of `kernels/families/NAME.c`, for this instruction set and type of real."""
+        cdef const void *found = pd_find_family(name, self.reals.isa, self.reals.arithmetic)
+        if not found:
+            raise LookupError(f"the {name.decode()} kernels were not built")
+        return found
 
 
-cdef Kernels wrap(const pd_kernels *row):
+cdef Kernels wrap(const pd_kernels *build):
     cdef Kernels kernels = Kernels.__new__(Kernels)
-    kernels.row, kernels.isa, kernels.arithmetic = row, row.isa.decode(), row.arithmetic.decode()
-    kernels.lanes, kernels.unit_size, kernels.max_vectors = row.lanes, row.unit_size, row.max_vectors
-    kernels.max_rows = tuple([row.max_rows[vectors] for vectors in range(PD_MAX_VECTORS + 1)])
+    kernels.build, kernels.isa, kernels.arithmetic = build, build.isa.decode(), build.arithmetic.decode()
+    kernels.lanes, kernels.unit_size, kernels.max_vectors = build.lanes, build.unit_size, build.max_vectors
+    kernels.max_rows = tuple([build.max_rows[vectors] for vectors in range(PD_MAX_VECTORS + 1)])
     return kernels
 
 
 def kernels(str arithmetic):
-    """The best row for an arithmetic, or None if the instruction set in use lacks it."""
+    """The best build for an arithmetic, or None if the instruction set in use lacks it."""
     return best.get(arithmetic)
 
 
@@ -47,23 +58,23 @@ def active_isa():
 def cap_isa(str cap):
     """Use the best instruction set up to `cap` that this CPU has."""
     global active, best
-    cdef int index, build
-    cdef Kernels row
+    cdef int index, slot
+    cdef Kernels build
     if cap not in ISAS:
         raise InvalidArgument(f"PDKIT_MAX_ISA is {cap!r}; the instruction sets here are {', '.join(ISAS)}")
     chosen = [name for name in ISAS[: ISAS.index(cap) + 1] if name in SUPPORTED].pop()
-    rows, name = {}, chosen
+    builds, name = {}, chosen
     while name:
         index = ISAS.index(name)
-        for build in range(4):
-            if isas[index].builds[build]:
-                row = wrap(isas[index].builds[build])
-                rows.setdefault(row.arithmetic, row)
+        for slot in range(4):
+            if isas[index].builds[slot]:
+                build = wrap(isas[index].builds[slot])
+                builds.setdefault(build.arithmetic, build)
         name = isas[index].parent.decode() if isas[index].parent else None
-    for row in rows.values():
-        row.reals = (<Kernels> rows["f64" if row.arithmetic == "f64" else "f32"]).row
-    active, best = chosen, rows
-    dispatch.invalidate()
+    for build in builds.values():
+        build.reals = (<Kernels> builds["f64" if build.arithmetic == "f64" else "f32"]).build
+    active, best = chosen, builds
+    caches.invalidate()
 
 
 cap_isa(os.environ.get("PDKIT_MAX_ISA", "").strip().lower() or ISAS[isa_count - 1])

@@ -10,19 +10,19 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pdkit._runtime.build_report import VERSION, configuration, show_config
+from pdkit._runtime.threads import set_num_threads
 from pdkit.cli import commands, display
 from pdkit.cli.inputs import Overrides, read_layers
 from pdkit.cli.layers import LAYOUTS
 from pdkit.cli.limits import check_size
 from pdkit.cli.problems import located
-from pdkit.config import VERSION, configuration, show_config
-from pdkit.convolution.base import ALGORITHMS
-from pdkit.convolution.geometry import MAX_STEP
 from pdkit.errors import InvalidArgument
+from pdkit.primitives.convolution.base import ALGORITHMS
+from pdkit.primitives.convolution.geometry import MAX_STEP
 from pdkit.testing.case import BASES
 from pdkit.testing.checks import check_class, check_implementation
 from pdkit.testing.reproducers import source
-from pdkit.threads import set_num_threads
 
 OK, FAILED, BAD_INPUT, NOTHING_RAN = range(4)
 # As a shell reports a command that SIGINT or SIGPIPE ended.

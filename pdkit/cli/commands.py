@@ -5,12 +5,12 @@ import math
 import time
 from typing import Any
 
-from pdkit import verbose
+from pdkit._framework import verbose
 from pdkit.cli.layers import LAYOUTS, Layer
-from pdkit.convolution.base import Convolution
 from pdkit.errors import Unimplemented
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.testing.arguments import make_arguments
 from pdkit.testing.case import BASES, Case
-from pdkit.testing.data import make_arguments
 from pdkit.testing.outcome import Outcome, attempt, declines, origin
 from pdkit.testing.verify import reference_for
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pdkit._arrays.dtypes import BYTES
 from pdkit.cli import log_attributes, logs
 from pdkit.cli.layers import LAYOUTS, Inexpressible, Layer, plain_case, type_named
 from pdkit.cli.problems import located, parse, read_lines, tokens
-from pdkit.dtypes import BYTES
 from pdkit.errors import InvalidArgument
 from pdkit.testing.case import Case, changed, with_post_ops
 from pdkit.testing.verify import reference_for

@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from pdkit._arrays.dtypes import STORED
 from pdkit.cli.problems import Problem
-from pdkit.dtypes import STORED
 from pdkit.testing.case import Case
 
 SHORT_TYPES = dict(zip(STORED, ("f32", "f64", "f16", "bf16", "u8", "s8", "u16", "s16", "s32"), strict=True))

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pdkit.convolution.geometry import MAX_STEP, Pairs
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MAX_ELEMENTS, Dims
+from pdkit.primitives.convolution.geometry import MAX_STEP, Pairs
 
 _AXES, _AXIS_KEYS = "dhw", "ioksdp"
 _KEYS = {"g", "mb", "ic", "oc", *(key + axis for key in _AXIS_KEYS for axis in _AXES)}

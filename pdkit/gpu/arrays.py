@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from pdkit.arrays import Array, as_data
-from pdkit.devices import DeviceArray, Flags
-from pdkit.dtypes import STORED, DType, as_dtype, name_of
+from pdkit._arrays.devices import DeviceArray, Flags
+from pdkit._arrays.dtypes import STORED, DType, as_dtype, name_of
+from pdkit._arrays.intake import Array, as_data
 from pdkit.errors import InvalidArgument, Unimplemented
-from pdkit.memory import Dims, MemoryDesc
+from pdkit.memory import Dims
 
 _NUMPY_TYPES = {getattr(torch, name): as_dtype(name) for name in (*STORED, "bool", "int64", "uint32", "uint64")}
 
@@ -114,10 +114,9 @@ def _importer(value: Any) -> Callable[[Any], Any] | None:
     return getattr(library, "from_dlpack", None)
 
 
-def allocate(desc: MemoryDesc) -> CudaArray:
-    steps = [stride // desc.dtype.itemsize for stride in desc.strides]
-    tensor = torch.empty_strided(desc.shape, steps, dtype=torch_type(desc.dtype), device=torch_device(desc.device))
-    return CudaArray(tensor, desc.device)
+def allocate(shape: Dims, dtype: DType, strides: Dims, device: str) -> CudaArray:
+    steps = [stride // dtype.itemsize for stride in strides]
+    return CudaArray(torch.empty_strided(shape, steps, dtype=torch_type(dtype), device=torch_device(device)), device)
 
 
 def as_tensor(array: Any) -> torch.Tensor:

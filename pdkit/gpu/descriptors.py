@@ -7,10 +7,10 @@ from typing import Any
 import torch
 import triton
 
-from pdkit.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
-from pdkit.convolution.base import Convolution
-from pdkit.convolution.forward import ConvolutionForward
 from pdkit.gpu.arrays import entered
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.forward import ConvolutionForward
 
 # Triton's interpreter runs kernels on the CPU's memory. It is chosen before Triton is imported.
 INTERPRETED: bool = triton.knobs.runtime.interpret

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from triton import cdiv
 
-from pdkit.context import Context
+from pdkit._framework.context import Context
 from pdkit.gpu.arrays import as_tensor
 from pdkit.gpu.descriptors import GpuConvolutionBackwardWeights
 from pdkit.gpu.kernels import gradient

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pdkit.convolution.base import Convolution
 from pdkit.memory import Dims
+from pdkit.primitives.convolution.base import Convolution
 
 # Kernels index with int32.
 INDEX_LIMIT = 2**31 - 2**16

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from pdkit._arrays.dtypes import DType, as_dtype
 from pdkit.attributes import NO_ATTRIBUTES, Attributes
-from pdkit.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
-from pdkit.convolution.base import Convolution
-from pdkit.convolution.forward import ConvolutionForward
-from pdkit.convolution.geometry import Window, make_window
-from pdkit.dtypes import DType, as_dtype
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, dense_strides
 from pdkit.post_ops import Binary, Depthwise, PostOp, PRelu, with_operand
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.forward import ConvolutionForward
+from pdkit.primitives.convolution.geometry import Window, make_window
 
 with contextlib.suppress(ImportError):
     import ml_dtypes  # noqa: F401  # it teaches NumPy the name "bfloat16"

@@ -9,8 +9,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from pdkit._arrays.dtypes import BYTES, FLOATS, type_names
 from pdkit.attributes import Scale, ZeroPoint
-from pdkit.dtypes import BYTES, FLOATS, type_names
 from pdkit.memory import MemoryDesc
 from pdkit.post_ops import BINARY, ELTWISE, Binary, Depthwise, Eltwise, PostOp, PRelu, Sum
 from pdkit.testing.case import HAS_BFLOAT16, Case, changed, dense_desc, with_attributes, with_post_ops

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdkit.arrays import Array
-from pdkit.convolution.base import Convolution
-from pdkit.convolution.reference_epilogue import _EXACT
-from pdkit.dtypes import FLOAT64, INT32, DType, is_integer, name_of
+from pdkit._arrays.dtypes import FLOAT64, INT32, DType, is_integer, name_of
+from pdkit._arrays.intake import Array
 from pdkit.post_ops import Binary, Eltwise
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.reference_epilogue import _EXACT
 
 # Five times the error of Winograd F(4x4, 3x3) in float32, and far below that of a missing product.
 _TOLERANCE, _FLOAT64_TOLERANCE = 1e-4, 1e-11

@@ -5,8 +5,8 @@ import traceback
 from pathlib import Path
 from typing import Any, Literal
 
+from pdkit._runtime.lazy import Lazy
 from pdkit.errors import InvalidArgument, Unimplemented
-from pdkit.lazy import Lazy
 from pdkit.testing import reproducers
 from pdkit.testing.case import BASES, Case
 from pdkit.testing.verify import Fault, reference_for, verify

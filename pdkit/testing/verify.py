@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from pdkit.arrays import Array
-from pdkit.convolution.base import Convolution
-from pdkit.convolution.data import DataConvolution
-from pdkit.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
-from pdkit.descriptor import PrimitiveDescriptor
-from pdkit.dtypes import is_integer
+from pdkit._arrays.dtypes import is_integer
+from pdkit._arrays.intake import Array
+from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.errors import Unimplemented
+from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
+from pdkit.testing.arguments import make_arguments
 from pdkit.testing.case import PACKING_CALLS, Case, changed, with_attributes
 from pdkit.testing.compare import allowance_for, count_of, first_index, mismatch
-from pdkit.testing.data import make_arguments
 
 _REFERENCES = {cls.direction: cls for cls in (ReferenceForward, ReferenceBackwardData, ReferenceBackwardWeights)}
 # Bytes for memory that holds nothing yet. The first makes a NaN of every floating-point type.

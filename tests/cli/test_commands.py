@@ -12,7 +12,7 @@ LOGS = Path(__file__).parent / "logs"
 SMALL = "mb1ic3ih6oc4kh3"
 USER_MODULE = """
 import pdkit
-from pdkit.convolution.reference import ReferenceForward
+from pdkit.primitives.convolution.reference import ReferenceForward
 
 class Right(ReferenceForward):
     supports, dtypes = set(), ("float32",)

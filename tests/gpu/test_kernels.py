@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import pdkit
-from pdkit.convolution.reference_epilogue import _TRANSCENDENTAL
-from pdkit.dtypes import STORED
+from pdkit._arrays.dtypes import STORED
 from pdkit.post_ops import BINARY, ELTWISE
+from pdkit.primitives.convolution.reference_epilogue import _TRANSCENDENTAL
 from tests.gpu.helpers import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, check, host
 from tests.support import BFLOAT16, assert_close, assert_same, in_layout, small_integers
 

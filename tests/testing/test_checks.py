@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pdkit
+from pdkit.primitives.convolution.reference import ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing import Case, check_implementation, parametrize_with_checks
 from pdkit.testing.catalogue import topics
 from pdkit.testing.reproducers import program
@@ -162,7 +163,7 @@ class DeclinesAll(Windows):
         self.require(False, "not today")
 
 
-class ForgetsBiasGradient(pdkit.convolution.reference.ReferenceBackwardWeights):
+class ForgetsBiasGradient(ReferenceBackwardWeights):
     dtypes = ("float32",)
 
     def execute(self, ctx):
@@ -281,7 +282,7 @@ def test_extras_go_to_the_implementation_alone():
 
 
 def test_every_kind_of_case_prints_as_itself():
-    reference = pdkit.convolution.reference.ReferenceForward
+    reference = ReferenceForward
     for topic in topics(reference):
         case, names = next(topic.cases()), {}
         exec(program(reference, case, None).rpartition("\n")[0], names)
@@ -307,7 +308,8 @@ def test_needs_numpy_alone():
 import sys
 sys.modules.update(pytest=None, ml_dtypes=None)
 import pdkit.testing
-report = pdkit.testing.check_implementation(pdkit.convolution.reference.ReferenceBackwardWeights)
+from pdkit.primitives.convolution.reference import ReferenceBackwardWeights
+report = pdkit.testing.check_implementation(ReferenceBackwardWeights)
 print(*sorted({outcome.case.dtypes[0] for outcome in report.passed}))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "float16 float32 float64\n"

@@ -1,14 +1,6 @@
-/* One row of the kernel table. Compiled once for each line of builds.txt, with -DISA=... -DARITHMETIC=... */
-#include "api.h"
+/* The kernels that every primitive may use. Compiled once for each build of builds.txt. */
+#include "build.h"
 
-#define TEXT_(name) #name
-#define TEXT(name) TEXT_(name)
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
-
-// clang-format off
-#include TEXT(isa/ISA.h)
-// clang-format on
 #include "arithmetic.h"
 #include "depthwise.h"
 #include "tile.h"
@@ -18,7 +10,7 @@
 #include "winograd.h"
 #endif
 
-const pd_kernels JOIN(JOIN(pd_kernels_, ISA), JOIN(_, ARITHMETIC)) = {
+const pd_kernels BUILD_OF(kernels) = {
     .isa = TEXT(ISA),
     .arithmetic = TEXT(ARITHMETIC),
     .lanes = LANES,

@@ -13,11 +13,11 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 
-from pdkit.arrays import Array, as_array
-from pdkit.convolution.layers import Conv, ConvTranspose
+from pdkit._arrays.intake import Array, as_array
 from pdkit.errors import InvalidArgument
 from pdkit.interop.dask.halos import Span, pieces
 from pdkit.interop.dask.plan import Plan, block_layer
+from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 Graph = dict[Any, Any]
 

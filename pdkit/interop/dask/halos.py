@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdkit.convolution.padding_modes import Border
 from pdkit.memory import MemoryDesc
+from pdkit.primitives.convolution.padding_modes import Border
 
 Span = tuple[int, int]
 # A chunk's number, and the positions to take from it.

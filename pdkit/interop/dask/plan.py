@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pdkit.convolution.axes import Axes
-from pdkit.convolution.geometry import Pairs, check_broadcast, make_window
-from pdkit.convolution.layers import Conv, ConvTranspose
 from pdkit.errors import InvalidArgument
 from pdkit.interop.dask.halos import Span, Step
 from pdkit.memory import Dims
+from pdkit.primitives.convolution.axes import Axes
+from pdkit.primitives.convolution.geometry import Pairs, check_broadcast, make_window
+from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 _OPERAND_FIELDS = {"Binary": "operand", "PRelu": "weights"}
 

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pdkit.convolution.functions import conv, conv_transpose
-from pdkit.convolution.geometry import Pairs, Window
-from pdkit.convolution.gradients import conv_backward_weights
-from pdkit.convolution.layers import Conv, ConvTranspose
 from pdkit.interop.torch.tensors import allocated, array_of, layer_for
+from pdkit.primitives.convolution.functions import conv, conv_transpose
+from pdkit.primitives.convolution.geometry import Pairs, Window
+from pdkit.primitives.convolution.gradients import conv_backward_weights
+from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdkit._arrays.dtypes import bfloat16
+from pdkit._arrays.intake import Array
 from pdkit._native import buffers
-from pdkit.arrays import Array
-from pdkit.convolution.layers import Conv, ConvTranspose
-from pdkit.dtypes import bfloat16
+from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 Layer = Conv | ConvTranspose
 

@@ -1,0 +1,1 @@
+"""The intake of arrays: types, devices and DLPack."""

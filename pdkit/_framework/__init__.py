@@ -1,0 +1,1 @@
+"""Descriptors, dispatch, the epilogue and plans. Nothing here knows any one primitive."""

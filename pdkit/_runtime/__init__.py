@@ -1,0 +1,1 @@
+"""The process: its threads, its caches and what it reports about itself."""

@@ -1,0 +1,1 @@
+"""The implementations of convolution, each with its driver in ``_name.pyx``."""

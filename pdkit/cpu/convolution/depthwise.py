@@ -1,0 +1,88 @@
+"""One filter for each channel, with channels in the lanes."""
+
+import numpy as np
+
+from pdkit._arrays.dtypes import name_of
+from pdkit._arrays.intake import Array
+from pdkit._native import table
+from pdkit.cpu.convolution._depthwise import DepthwiseDriver
+from pdkit.cpu.convolution.base import UINT8, CpuConvolution, as_units
+from pdkit.cpu.engine._packing import pack_panels
+from pdkit.cpu.engine.blocking import (
+    CACHED_BYTES,
+    JOB_WORK,
+    JOBS_PER_THREAD,
+    Blocking,
+    balance,
+    box_count,
+    ceil_div,
+    choose_box,
+    share_parts,
+    workers_for,
+)
+from pdkit.cpu.engine.sweep import Sweep
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData
+from pdkit.primitives.convolution.forward import ConvolutionForward
+
+# Channels of a job that stages its source or its sums: four cache lines of each pixel.
+STAGED_CHANNELS = 64
+LARGE_KERNEL = 80
+
+
+class ChannelWise(CpuConvolution):
+    def configure(self) -> None:
+        super().configure()
+        kernels, source_type = self.lane_kernels, UINT8 if self.is_integer else self.accumulator_dtype
+        if self.channels != (1, 1) or self.groups < kernels.lanes:
+            self.require(
+                False, f"needs {kernels.lanes} or more groups of one channel, not {self.groups} of {self.channels}"
+            )
+        if name_of(self.source.dtype) == "bfloat16" and (widening := table.kernels("bf16")):
+            kernels, source_type = widening, self.source.dtype
+        sweep, staged = self.sweep(), source_type != self.source.dtype or not self.source.channels_last
+        # Bytes take three kernel rows in one product, which pays if there are that many.
+        if self.has_int8_weights and sweep.kernel[0] * sweep.kernel[1] >= 3 * sweep.phase_count:
+            kernels = table.kernels("bytes") or kernels
+        self._packs_bytes = kernels.arithmetic == "bytes"
+        # A large kernel reads each pixel so often that it pays to gather a few channels into L1 first.
+        staged = staged or sweep.taps >= LARGE_KERNEL
+        driver = DepthwiseDriver(
+            self, sweep, kernels, source_type, self.choose_blocking(sweep, kernels, staged), staged
+        )
+        self._layout = self.add_driver(driver, name_of(self.accumulator_dtype), self._packs_bytes)
+
+    def choose_blocking(self, sweep: Sweep, kernels: table.Kernels, staged: bool) -> Blocking:
+        counts, copies, lanes = sweep.counts, self.source.shape[0] * sweep.phase_count, kernels.lanes
+        workers = workers_for(self.result.size / lanes * (sweep.taps / sweep.phase_count + 8))
+        if not staged and self._epilogue.fits_registers and self.result.channels_last:
+            # Whole pixels stream best, as long as the rows under the kernel stay in cache.
+            row_bytes = sweep.kernel[0] * sweep.kernel[1] * min(sweep.sizes[2], 256) * self.source.dtype.itemsize
+            most = max(min(CACHED_BYTES // max(row_bytes, 1), self.groups), STAGED_CHANNELS)
+            pixels = JOB_WORK * lanes // (most * (sweep.taps + 8 * sweep.source_per_output))
+            box, weight = choose_box(counts, max(pixels, min(counts[2], 128), 1)), JOBS_PER_THREAD // 2
+        else:
+            most = STAGED_CHANNELS if self.source.channels_last and sweep.taps < LARGE_KERNEL else lanes
+            pixels = CACHED_BYTES // 8 // (most * kernels.unit_size * sweep.source_per_output)
+            box, weight = choose_box(counts, max(pixels, 64), 4 * sweep.kernel[1]), 1
+        # Splitting a pixel's channels repeats each row's set-up, so it counts for less than splitting rows.
+        places = weight * copies * box_count(counts, box)
+        vectors = share_parts(self.groups // lanes, places, workers, ceil_div(most, lanes))
+        box = balance(counts, box, copies * (self.groups // (vectors * lanes)), workers, 8)
+        return Blocking(box, self.groups, vectors * lanes, False, workers)
+
+    def arrange(self, weights: Array) -> tuple[str, Array]:
+        packed = self.allocate_packed(self._layout)
+        if self._packs_bytes:
+            packed.view(np.int8).reshape(-1, self.groups)[...] = weights[:, 0, 0].T
+        else:
+            by_tap = packed.view(self.accumulator_dtype).reshape(1, 1, 1, -1, 1, self.groups)
+            pack_panels(self.lane_kernels, as_units(weights).swapaxes(0, 1), by_tap)
+        return self._layout, packed
+
+
+class DepthwiseForward(ChannelWise, ConvolutionForward):
+    pass
+
+
+class DepthwiseBackwardData(ChannelWise, ConvolutionBackwardData):
+    pass

@@ -1,0 +1,191 @@
+"""The general implementation: the tile product, with output channels in the lanes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pdkit._arrays.dtypes import INT32, DType, name_of
+from pdkit._arrays.intake import Array
+from pdkit._native import table
+from pdkit.cpu.convolution._direct import DirectDriver
+from pdkit.cpu.convolution.base import UINT8, CpuConvolution
+from pdkit.cpu.engine._packing import pack_panels
+from pdkit.cpu.engine.blocking import (
+    CACHED_BYTES,
+    JOB_WORK,
+    Blocking,
+    balance,
+    box_count,
+    ceil_div,
+    choose_box,
+    even_share,
+    round_up,
+    share_parts,
+    workers_for,
+)
+from pdkit.cpu.engine.sweep import Sweep
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData
+from pdkit.primitives.convolution.forward import ConvolutionForward
+
+# Weights that a strip's tiles share before moving on.
+CHUNK_BYTES = 256 << 10
+# Pixels whose sums are kept while the chunks pass.
+STRIP_PIXELS = 112
+# The source of a strip that keeps no sums.
+STRIP_BYTES = 16 << 10
+# A tap of up to this many units is too short a loop.
+SHORT_TAP = 16
+# A strip's lists hold this many taps at most, unless one tile alone has more.
+LISTED_TAPS = 2048
+
+
+class Layout(NamedTuple):
+    """The order of packed weights, which ``_direct.pyx`` describes."""
+
+    isa: str
+    arithmetic: str
+    vectors: int
+    panels: int  # of one group
+    channels: int  # of one group in a staged pixel
+    merged_columns: int
+    depth: int  # rows of one tap
+    chunk_depth: int
+
+
+class Direct(CpuConvolution):
+    def configure(self) -> None:
+        super().configure()
+        self._layouts: list[tuple[str, Layout, table.Kernels]] = []
+        sweep, self._bundle = self.sweep(), bundle_size(self)
+        inputs, outputs = (self._bundle * channels for channels in self.channels)
+        sweep = sweep._replace(groups=self.groups // self._bundle, in_channels=inputs, out_channels=outputs)
+        for kernels, staged_type in self._arithmetics():
+            self._plan(sweep, kernels, staged_type)
+
+    def _arithmetics(self) -> list[tuple[table.Kernels, DType]]:
+        """The kernels that may run, best first, each with the type in which it reads the source."""
+        if self.is_integer:
+            words, bytes_ = (self.lane_kernels, np.dtype(np.int16)), table.kernels("bytes")
+            src_zero_point = self.attr.zero_points.get("src")
+            if bytes_ is None or (src_zero_point and src_zero_point.per_channel):
+                return [words]
+            return [(bytes_, UINT8)] if self.has_int8_weights else [(bytes_, UINT8), words]
+        pairs = table.kernels("bf16") if name_of(self.source.dtype) == "bfloat16" else None
+        if pairs and (self.groups == 1 or self.channels[0] % 2 == 0):
+            return [(pairs, self.source.dtype)]
+        return [(self.lane_kernels, self.accumulator_dtype)]
+
+    def _plan(self, sweep: Sweep, kernels: table.Kernels, staged_type: DType) -> None:
+        per_unit, row = kernels.unit_size // staged_type.itemsize, sweep.phases[2][0]
+        channels = round_up(sweep.in_channels, 2) if kernels.arithmetic == "bf16" else sweep.in_channels
+        # A kernel row is one stretch of memory, so it can serve as one longer tap.
+        merges = self.direction == "forward" and sweep.groups == 1 and channels <= SHORT_TAP * per_unit
+        merged = row.taps if merges and row.dilation == 1 and row.stride <= row.taps > 1 else 0
+        depth = ceil_div(channels * (merged or 1), per_unit)
+        staged = (
+            staged_type != self.source.dtype
+            or (self.source.shape[1] > 1 and not self.source.channels_last)
+            or sweep.in_channels % per_unit != 0
+            or (merged > 0 and (row.origin < 0 or row.last_position >= sweep.sizes[2]))
+        )
+        if merged:
+            sweep = sweep._replace(phases=(*sweep.phases[:2], [row._replace(taps=1)]), kernel=(*sweep.kernel[:2], 1))
+
+        all_vectors = ceil_div(sweep.out_channels, kernels.lanes)
+        vectors = even_share(all_vectors, kernels.max_vectors)
+        row_bytes = vectors * kernels.lanes * kernels.unit_size
+        chunk_depth = even_share(depth, max(CHUNK_BYTES // (sweep.taps * row_bytes), 16))
+        layout = Layout(
+            kernels.isa,
+            kernels.arithmetic,
+            vectors,
+            ceil_div(all_vectors, vectors),
+            channels,
+            merged,
+            depth,
+            chunk_depth,
+        )
+        blocking = self.choose_blocking(sweep, layout, kernels, staged)
+        rows = kernels.max_rows[vectors]
+        # Sums that go straight to the result need no room, so then a strip may be as long as its source stays in L1.
+        keeps_sums = chunk_depth < depth or not (self._epilogue.fits_registers and self.result.channels_last)
+        longest = STRIP_PIXELS if keeps_sums else max(STRIP_BYTES // (channels * staged_type.itemsize), STRIP_PIXELS)
+        strip = min(max(LISTED_TAPS // sweep.taps, 1) * rows, longest, blocking.box[1] * blocking.box[2])
+        driver = DirectDriver(self, sweep, kernels, staged_type, blocking, layout, strip, staged)
+        self._layouts.append((self.add_driver(driver, layout), layout, kernels))
+
+    def choose_blocking(self, sweep: Sweep, layout: Layout, kernels: table.Kernels, staged: bool) -> Blocking:
+        counts, copies, panels = sweep.counts, self.source.shape[0] * sweep.phase_count, sweep.groups * layout.panels
+        products = sweep.taps * layout.depth * layout.vectors
+        workers = workers_for(self.result.size / self.result.shape[1] * panels * (products / sweep.phase_count + 4))
+        panel_bytes = products * kernels.lanes * kernels.unit_size
+        pixel_bytes = layout.depth * kernels.unit_size // (layout.merged_columns or 1) * sweep.source_per_output or 1
+
+        pixels = max(STRIP_PIXELS // 2, min(JOB_WORK // (products * panels), 1024))
+        has_halo = staged and sweep.kernel[1] > 1
+        if has_halo:  # a staged box should outweigh its halo too
+            pixels = max(min(2 * pixels, CACHED_BYTES // pixel_bytes), STRIP_PIXELS)
+        box = choose_box(counts, pixels, 4 if has_halo else 1)
+        places = copies * box_count(counts, box)
+        # Threads split whichever is larger, the weights or the source, and each reads all of the other.
+        source_bytes = self.source.size * self.source.dtype.itemsize
+        divides = panels % workers == 0 or panels > 4 * workers
+        outermost = divides and not staged and panels * panel_bytes > source_bytes
+        most = max(CACHED_BYTES // panel_bytes, 1) if outermost else panels
+        if sweep.groups > 1:
+            most = min(most, layout.panels * max(CACHED_BYTES // (pixel_bytes * box[1] * box[2]), 1))
+        per_job = share_parts(panels, places, workers, most)
+        box = balance(counts, box, copies * (panels // per_job), workers, 24)
+        return Blocking(box, panels, per_job, outermost, workers)
+
+    def arrange(self, weights: Array) -> tuple[str, Array]:
+        name, layout, kernels = self._layouts[0]
+        if len(self._layouts) > 1 and not -128 <= weights.min() <= weights.max() <= 127:
+            name, layout, kernels = self._layouts[1]
+        if self._bundle > 1:
+            weights = _block_diagonal(weights, self._bundle)
+        if layout.merged_columns or layout.arithmetic not in ("f32", "f64"):
+            weights = _as_rows_of_units(weights, layout)
+        packed, chunks = self.allocate_packed(name), ceil_div(layout.depth, layout.chunk_depth)
+        units = packed.view(INT32 if weights.dtype == INT32 else self.accumulator_dtype)
+        shape = len(weights), layout.panels, chunks, weights.shape[3], -1, layout.vectors * kernels.lanes
+        pack_panels(kernels, weights, units.reshape(shape))
+        return name, packed
+
+
+def bundle_size(problem: CpuConvolution) -> int:
+    """How many narrow groups to treat as one, with zeros between them. Not for floats: zero times NaN is NaN."""
+    most = problem.lane_kernels.lanes // problem.channels[1] if problem.is_integer else 1
+    return next((size for size in range(most, 1, -1) if problem.groups % size == 0), 1)
+
+
+def _block_diagonal(weights: Array, bundle: int) -> Array:
+    groups, outputs, inputs, taps = weights.shape
+    blocks = np.zeros((groups // bundle, bundle, outputs, bundle, inputs, taps), weights.dtype)
+    for index in range(bundle):
+        blocks[:, index, :, index] = weights[index::bundle]
+    return blocks.reshape(-1, bundle * outputs, bundle * inputs, taps)
+
+
+def _as_rows_of_units(weights: Array, layout: Layout) -> Array:
+    """(groups, channels, rows, taps) for any arithmetic. Units of several numbers come as int32."""
+    groups, outputs, inputs, taps = weights.shape
+    columns, per_unit = layout.merged_columns or 1, {"bytes": 4, "words": 2, "bf16": 2}.get(layout.arithmetic, 1)
+    chunks, outer = ceil_div(layout.depth, layout.chunk_depth), (groups, outputs, taps // columns)
+    length = (chunks * layout.chunk_depth if per_unit == 4 else layout.depth) * per_unit
+    numbers = np.zeros((*outer, length), np.int8 if per_unit == 4 else weights.dtype)
+    pixels = numbers[..., : columns * layout.channels].reshape(*outer, columns, layout.channels)
+    pixels[..., :inputs] = weights.swapaxes(2, 3).reshape(*outer, columns, inputs)
+    units = numbers if per_unit == 1 else numbers.view(INT32)
+    if per_unit == 4:
+        sums = numbers.reshape(*outer, chunks, -1).sum(-1, INT32, keepdims=True)
+        units = np.concatenate([sums, units.reshape(*outer, chunks, -1)], -1).reshape(*outer, -1)
+    return units.swapaxes(2, 3)
+
+
+class DirectForward(Direct, ConvolutionForward):
+    pass
+
+
+class DirectBackwardData(Direct, ConvolutionBackwardData):
+    pass

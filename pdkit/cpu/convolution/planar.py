@@ -1,0 +1,79 @@
+"""Too few output channels in a group to fill a vector, so the lanes run along the width instead."""
+
+from pdkit._arrays.dtypes import name_of
+from pdkit._arrays.intake import Array
+from pdkit._native import table
+from pdkit.cpu.convolution._planar import PlanarDriver
+from pdkit.cpu.convolution.base import CpuConvolution, as_units
+from pdkit.cpu.convolution.direct import bundle_size
+from pdkit.cpu.engine.blocking import (
+    CACHED_BYTES,
+    LONGEST_JOB,
+    Blocking,
+    balance,
+    box_count,
+    ceil_div,
+    choose_box,
+    round_up,
+    share_parts,
+    workers_for,
+)
+from pdkit.cpu.engine.sweep import Sweep
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData
+from pdkit.primitives.convolution.forward import ConvolutionForward
+
+
+class Planar(CpuConvolution):
+    def configure(self) -> None:
+        super().configure()
+        kernels, (inputs, outputs) = self.lane_kernels, self.channels
+        if outputs >= kernels.lanes:
+            self.require(False, f"{outputs} result channels in a group fill a vector of {kernels.lanes}")
+        sweep = self.sweep()
+        self.require(self._beats_direct(sweep, kernels), "channels in the lanes cost less here")
+
+        counts, copies = sweep.counts, self.source.shape[0] * sweep.phase_count
+        workers = workers_for(self.result.size / kernels.lanes * (inputs * sweep.taps / sweep.phase_count * 2 + 16))
+        # With channels last, a job takes enough groups to transpose whole vectors.
+        interleaved = self.source.channels_last or self.result.channels_last
+        fewest = min(ceil_div(kernels.lanes, min(inputs, outputs)), self.groups) if interleaved else 1
+        pixel_bytes = fewest * (inputs * sweep.source_per_output + outputs) * kernels.unit_size
+        budget = CACHED_BYTES // 8 if sweep.taps == 1 else CACHED_BYTES // 2
+        longest = LONGEST_JOB * kernels.lanes // (sweep.taps * inputs * outputs * fewest)
+        width = kernels.lanes * kernels.max_vectors
+        rows = min(4 * (sweep.kernel[1] - 1) + 1, longest // width)
+        box = choose_box(counts, max(min(budget // pixel_bytes, longest), 64), rows)
+        if box[2] < counts[2]:
+            box = *box[:2], round_up(box[2], width)
+        most = max(budget // (pixel_bytes * box[1] * box[2]), 1)
+        groups = fewest * share_parts(self.groups // fewest, copies * box_count(counts, box), workers, most)
+        box = balance(counts, box, copies * (self.groups // groups), workers, 64)
+        driver = PlanarDriver(
+            self, sweep, kernels, self.accumulator_dtype, Blocking(box, self.groups, groups, False, workers)
+        )
+        self._layout = self.add_driver(driver, name_of(self.accumulator_dtype))
+
+    def _beats_direct(self, sweep: Sweep, kernels: table.Kernels) -> bool:
+        """Compare rough cycles for one pixel of one group. The batch plays no part, so it cannot change the bits."""
+        (inputs, outputs), lanes, taps = self.channels, kernels.lanes, sweep.taps / sweep.phase_count
+        _, height, width = sweep.counts
+        pitch = width + (sweep.kernel[2] - 1 if height > 1 else 0)
+        idle = min(round_up(width, lanes) * height, round_up(pitch * height, lanes)) / max(width * height, 1)
+        moves = inputs * sweep.source_per_output * (5 if self.source.channels_last else 2) + outputs * 5
+        planar = (taps * inputs * max(outputs * 0.7, 1.4) * idle + moves) / lanes
+        per_unit = 1 if not self.is_integer else 4 if table.kernels("bytes") else 2
+        bundle = bundle_size(self)
+        return planar * bundle < taps * (ceil_div(inputs * bundle, per_unit) * 0.55 + 0.2) + 4
+
+    def arrange(self, weights: Array) -> tuple[str, Array]:
+        packed, by_tap = self.allocate_packed(self._layout), as_units(weights).swapaxes(2, 3)
+        packed.view(self.accumulator_dtype).reshape(by_tap.shape)[...] = by_tap
+        return self._layout, packed
+
+
+class PlanarForward(Planar, ConvolutionForward):
+    pass
+
+
+class PlanarBackwardData(Planar, ConvolutionBackwardData):
+    pass

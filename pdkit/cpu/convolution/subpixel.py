@@ -1,0 +1,87 @@
+"""Backward data with a long stride and few result channels, as in an inverse STFT.
+
+Each phase of the last axis alone would fill few lanes. But neighbouring phases read the same source pixels, so
+they can be the channels of one backward convolution with stride 1 along that axis: a plain matrix product.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pdkit._arrays.dtypes import BYTES, FLOATS, INT32
+from pdkit._arrays.intake import Array
+from pdkit._framework.context import Context
+from pdkit.attributes import Attributes, ZeroPoint
+from pdkit.cpu.convolution.direct import DirectBackwardData
+from pdkit.cpu.engine.blocking import ceil_div
+from pdkit.errors import InvalidArgument
+from pdkit.memory import MemoryDesc, dense_desc
+from pdkit.primitives.convolution.backward import ConvolutionBackwardData
+
+
+class SubpixelBackwardData(ConvolutionBackwardData):
+    supports = frozenset({"scales", "zero_points", "post_ops"})
+    dtypes = FLOATS + BYTES
+
+    def configure(self) -> None:
+        stride, taps, (batch, channels, *sizes) = self.stride[-1], self.kernel[-1], self.diff_src.shape
+        if not (self.groups == self.dilation[-1] == 1 and taps >= stride >= 4 and channels < 16 and batch * min(sizes)):
+            self.require(
+                False, "needs under 16 result channels, one group, and a dense kernel of at least a stride of 4"
+            )
+        # Position x is phase (x + padding) % stride of frame (x + padding) // stride.
+        first_frame, self._first_phase = divmod(self.padding[-1][0], stride)
+        frames = ceil_div(self._first_phase + sizes[-1], stride)
+        self.scratchpad.book("sums", (batch, *sizes[:-1], frames, stride, channels), self.accumulator_dtype)
+
+        zero_points = {key: value for key, value in self.attr.zero_points.items() if key != "dst"}
+        if "weights" in zero_points:
+            zero_points["weights"] = ZeroPoint(per_channel=True)
+        # The first phases have one tap more than the rest. Keeping the two kinds apart multiplies no zeros.
+        self._parts: list[tuple[slice, DirectBackwardData]] = []
+        for phases in (slice(0, taps % stride), slice(taps % stride, stride)):
+            folded, own_taps = (phases.stop - phases.start) * channels, ceil_div(taps - phases.start, stride)
+            if folded:
+                after = self.diff_dst.shape[-1] + own_taps - 1 - frames - first_frame
+                part = DirectBackwardData(
+                    diff_dst=self.diff_dst,
+                    weights=MemoryDesc(
+                        (self.weights.shape[0], folded, *self.kernel[:-1], own_taps), self.weights.dtype
+                    ),
+                    diff_src=dense_desc((batch, folded, *sizes[:-1], frames), self.accumulator_dtype, "cpu", True),
+                    stride=(*self.stride[:-1], 1),
+                    dilation=self.dilation,
+                    padding=(*self.padding[:-1], (first_frame, after)),
+                    attr=Attributes(zero_points=zero_points),
+                )
+                self._parts.append((phases, part))
+        self.scratchpad.book("nested", max(part.scratchpad.nbytes for _, part in self._parts))
+        self.pack_key = tuple(part.pack_key for _, part in self._parts)
+
+    def _folded(self, zero_points: Array | None, part: DirectBackwardData) -> Array | None:
+        return None if zero_points is None else np.resize(zero_points, part.diff_src.shape[1])
+
+    def pack(self, weights: Array, zero_points: Array | None) -> list[Any]:
+        weights, packed = self._matching("weights", np.asarray(weights), self.weights), []
+        for phases, part in self._parts:
+            windows = np.lib.stride_tricks.sliding_window_view(weights, phases.stop - phases.start, axis=-1)
+            by_phase = np.moveaxis(windows[..., phases.start :: self.stride[-1], :], -1, 1)
+            packed.append(part.pack(by_phase.reshape(part.weights.shape), self._folded(zero_points, part)))
+        return packed
+
+    def execute(self, ctx: Context) -> None:
+        if not (type(ctx.packed) is list and len(ctx.packed) == len(self._parts)):
+            raise InvalidArgument(f"packed must come from pack() of a {self.name} with the same pack_key")
+        parts = list(zip(self._parts, ctx.packed, strict=True))
+        if self.accumulator_dtype == INT32 and "weights" not in ctx:
+            by_phase = np.concatenate([part.checked(packed).magnitudes for (_, part), packed in parts])
+            self._check_overflow(by_phase.reshape(self.stride[-1], -1).sum(0), ctx.arrays, ctx.zero_points)
+        sums, nested = ctx.scratchpad["sums"], ctx.scratchpad["nested"]
+        for (phases, part), packed in parts:
+            zero_points = {key: ctx.zero_points[key] for key in part.attr.zero_points}
+            if "weights" in zero_points:
+                zero_points["weights"] = np.resize(zero_points["weights"], part.diff_src.shape[1])
+            target = np.moveaxis(sums[..., phases, :].reshape(*sums.shape[:-2], -1), -1, 1)
+            part(diff_dst=ctx["diff_dst"], diff_src=target, packed=packed, zero_points=zero_points, scratchpad=nested)
+        positions = sums.reshape(*sums.shape[:-3], -1, sums.shape[-1])
+        ctx.finish(np.moveaxis(positions[..., self._first_phase :, :][..., : self.diff_src.shape[-1], :], -1, 1))

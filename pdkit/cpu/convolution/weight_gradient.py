@@ -1,0 +1,138 @@
+"""The weight gradient. Nothing that orders its sums depends on the thread count."""
+
+from typing import ClassVar, NamedTuple
+
+from pdkit._arrays.dtypes import FLOATS
+from pdkit._framework.context import Context
+from pdkit._native import parallel, table
+from pdkit.cpu.convolution._gradient_driver import GradientDriver
+from pdkit.cpu.convolution._weight_gradient import DepthwiseGradientDriver, PlanarGradientDriver, TileGradientDriver
+from pdkit.cpu.convolution.base import real_kernels
+from pdkit.cpu.engine.blocking import (
+    CACHED_BYTES,
+    LONGEST_JOB,
+    box_count,
+    ceil_div,
+    choose_box,
+    even_share,
+    round_up,
+    workers_for,
+)
+from pdkit.cpu.engine.sweep import Sweep, make_sweep
+from pdkit.memory import Dims
+from pdkit.primitives.convolution.backward import ConvolutionBackwardWeights
+
+# Pixels are split until there are this many jobs, whatever the machine.
+JOBS = 16
+# A split must have this many pixels to repay clearing and adding its own sums.
+SPLIT_PIXELS = 256
+# There are fewer splits if their sums together would pass this.
+SPLIT_BYTES = 64 << 20
+# The most sums of a depthwise block, and of any other.
+SUMS_BYTES, BLOCK_BYTES = 12 << 10, 384 << 10
+# The most channels on either side of a block.
+BLOCK_CHANNELS = 256
+# A box's panel of diff_dst, which stays in L1.
+PANEL_BYTES = 28 << 10
+
+
+class Blocks(NamedTuple):
+    """``_weight_gradient.pyx`` explains these."""
+
+    box: Dims
+    span: int
+    channels: int
+    inputs: int
+    vectors: int = 1
+
+
+class _Gradient(ConvolutionBackwardWeights):
+    dtypes = FLOATS
+    driver_class: ClassVar[type[GradientDriver]]
+
+    def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
+        raise NotImplementedError
+
+    def configure(self) -> None:
+        kernels = real_kernels(self.accumulator_dtype)
+        sweep = make_sweep(self, may_flatten=True)
+        blocks = self.choose_blocks(sweep, kernels)
+        count = self.diff_dst.shape[1] // blocks.span * ceil_div(blocks.span, blocks.channels)
+        count *= ceil_div(sweep.in_channels, blocks.inputs)
+        boxes, pixels = (
+            self.src.shape[0] * box_count(sweep.counts, blocks.box),
+            self.diff_dst.size // self.diff_dst.shape[1],
+        )
+        sums = count * round_up(blocks.channels, kernels.lanes) * blocks.inputs * sweep.taps
+        most_splits = max(min(ceil_div(JOBS, count), SPLIT_BYTES // (sums * kernels.unit_size)), 2 if count == 1 else 1)
+        splits = max(min(most_splits, boxes, pixels // SPLIT_PIXELS), 1)
+        splits = 1 << splits.bit_length() - 1  # so that jobs divide evenly among the usual thread counts
+        work = pixels * self.diff_weights.size / min(kernels.lanes, blocks.channels)
+        rounds = int(work // (splits * count * LONGEST_JOB)) + 1  # a long split takes several, so that Ctrl-C works
+        self._driver = self.driver_class(self, sweep, kernels, blocks, splits, rounds, workers_for(work))
+        self._driver.book(self.scratchpad, most_splits, min(parallel.most_threads(), most_splits * count))
+
+    def execute(self, ctx: Context) -> None:
+        self._driver.run(ctx)
+
+
+class DirectBackwardWeights(_Gradient):
+    """The general case: the tile product, with output channels in the lanes."""
+
+    driver_class = TileGradientDriver
+
+    def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
+        vectors = even_share(ceil_div(sweep.out_channels, kernels.lanes), kernels.max_vectors)
+        width = vectors * kernels.lanes
+        # Each block stages both of its sides again, so the squarer the better, while its sums stay in cache.
+        numbers = BLOCK_BYTES // kernels.unit_size // sweep.taps
+        channels = width * even_share(
+            ceil_div(sweep.out_channels, width), min(BLOCK_CHANNELS, int(numbers**0.5)) // width
+        )
+        inputs = even_share(sweep.in_channels, max(min(numbers // channels, BLOCK_CHANNELS), 1))
+        if inputs < sweep.in_channels and inputs > kernels.lanes:
+            inputs = round_up(inputs, kernels.lanes)
+        box = choose_box(sweep.counts, PANEL_BYTES // (width * kernels.unit_size), 4 if sweep.kernel[1] > 1 else 1)
+        return Blocks(box, sweep.out_channels, channels, inputs, vectors)
+
+
+class DepthwiseBackwardWeights(_Gradient):
+    """One filter for each channel, with channels in the lanes."""
+
+    driver_class = DepthwiseGradientDriver
+
+    def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
+        self.require(
+            sweep.in_channels == sweep.out_channels == 1 and self.groups >= kernels.lanes // 2,
+            f"needs {kernels.lanes // 2} or more groups of one channel",
+        )
+        in_place = self.src.dtype == self.accumulator_dtype and self.src.channels_last and self.diff_dst.channels_last
+        # A block's sums stay in L1. Staged pixels do too, if there are few channels in each.
+        most = max(SUMS_BYTES // (sweep.taps * kernels.lanes * kernels.unit_size), 1) if in_place else 2
+        vectors = even_share(ceil_div(self.groups, kernels.lanes), most)
+        pixels = 256 if in_place else 512 // sweep.source_per_output
+        return Blocks(
+            choose_box(sweep.counts, max(pixels, 32), 2 * sweep.kernel[1]),
+            self.groups,
+            vectors * kernels.lanes,
+            1,
+            vectors,
+        )
+
+
+class PlanarBackwardWeights(_Gradient):
+    """Very few channels in a group, so the lanes run along the width."""
+
+    driver_class = PlanarGradientDriver
+
+    def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
+        inputs, outputs, width = sweep.in_channels, sweep.out_channels, sweep.counts[2]
+        filled = width / round_up(width, kernels.lanes)
+        self.require(2 * outputs <= filled * kernels.lanes and inputs <= 256, "channels in the lanes cost less here")
+        groups = min(ceil_div(kernels.lanes, min(inputs, outputs)), self.groups)
+        pixels = CACHED_BYTES // (groups * (inputs * sweep.source_per_output + outputs) * kernels.unit_size)
+        longest = LONGEST_JOB * kernels.lanes // (groups * inputs * outputs * sweep.taps)
+        # Tall boxes share their halo, but a huge kernel's few pixels must still fill the lanes.
+        rows = min(2 * sweep.kernel[1] - 1, longest // (16 * kernels.lanes))
+        box = choose_box(sweep.counts, max(min(pixels, longest), 256), rows)
+        return Blocks(box, self.groups * outputs, groups * outputs, inputs)

@@ -1,0 +1,1 @@
+"""Each primitive's descriptors, NumPy reference, functions and layers."""

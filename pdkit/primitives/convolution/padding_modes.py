@@ -1,0 +1,64 @@
+"""Padding with something other than zeros, and its adjoint. Descriptors know only zeros, so this comes first."""
+
+from typing import Any
+
+import numpy as np
+
+from pdkit._arrays.intake import Array
+from pdkit._framework.layouts import allocate
+from pdkit.errors import InvalidArgument
+from pdkit.memory import Dims, MemoryDesc, dense
+from pdkit.primitives.convolution.geometry import Pairs
+
+_NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap", "symmetric": "symmetric"}
+PADDING_MODES = ("zeros", *_NUMPY_MODES)
+
+
+def check_mode(mode: object) -> None:
+    if mode not in PADDING_MODES:
+        raise InvalidArgument(f"padding_mode must be one of {PADDING_MODES}, not {mode!r}")
+
+
+class Border:
+    """The part of some padding that a mode fills in. ``rest`` is what a descriptor still has to do: any cropping."""
+
+    def __init__(self, mode: str, shape: Dims, padding: Pairs) -> None:
+        if 0 in shape[2:]:
+            raise InvalidArgument(f"padding_mode={mode!r} has nothing to repeat in an input of shape {shape}")
+        self._mode, self._shape = _NUMPY_MODES[mode], shape
+        self._filled = tuple((max(before, 0), max(after, 0)) for before, after in padding)
+        self.rest = tuple((min(before, 0), min(after, 0)) for before, after in padding)
+        self.padded_shape = (
+            *shape[:2],
+            *(size + sum(pair) for size, pair in zip(shape[2:], self._filled, strict=True)),
+        )
+
+    def _edges(self, axis: int) -> tuple[Any, Any]:
+        """The border's positions along a padded axis, and the inner positions whose values they hold."""
+        (before, after), size = self._filled[axis - 2], self._shape[axis]
+        border = np.r_[:before, before + size : before + size + after]
+        return border, before + np.pad(np.arange(size), (before, after), self._mode)[border]
+
+    def _inner(self) -> tuple[Any, ...]:
+        return (..., *(slice(low, low + size) for (low, _), size in zip(self._filled, self._shape[2:], strict=True)))
+
+    def pad(self, array: Array, padded: MemoryDesc) -> Array:
+        result = allocate(padded)
+        result[self._inner()] = array
+        for axis in range(2, array.ndim):
+            border, inner = self._edges(axis)
+            along = result.swapaxes(0, axis)
+            along[border] = along[inner]
+        return result
+
+    def fold(self, gradient: Array) -> Array:
+        """The gradient with respect to the unpadded array. It overwrites ``gradient``."""
+        for axis in range(2, gradient.ndim):
+            border, inner = self._edges(axis)
+            along = gradient.swapaxes(0, axis)
+            for source, target in zip(border.tolist(), inner.tolist(), strict=True):
+                along[target] += along[source]
+            along[border] = 0
+        result = allocate(dense(MemoryDesc.of(gradient), self._shape))
+        result[...] = gradient[self._inner()]
+        return result
