@@ -14,6 +14,7 @@ from pdkit.memory import MemoryDesc
 from pdkit.post_ops import Binary, Depthwise, PRelu, Sum
 from pdkit.primitives.convolution.base import Convolution
 from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit.testing.compare import COMPARISONS
 
 # The standard deviations of evenly spread bytes, and of a result that is stored as one.
 _BYTE_SPREAD = 74
@@ -46,7 +47,7 @@ def make_arguments(problem: Convolution, seed: int) -> dict[str, Any]:
                 arguments[name]["dst"] = own[name].pop("dst")
             tables[name] = own[name] if intermediate is None else {**own[name], "src": intermediate}
         arguments["depthwise"] = Depthwise(own["weights"].astype(entry.weights.dtype), own.get("bias"), **tables)
-    arguments["operands"] = [_values(rng, entry.operand) for entry in chain if isinstance(entry, Binary | PRelu)]
+    arguments["operands"] = [_operand(rng, entry) for entry in chain if isinstance(entry, Binary | PRelu)]
     if any(isinstance(entry, Sum) for entry in chain):
         arguments[problem._result_name] = _values(rng, result)
     return arguments
@@ -62,6 +63,13 @@ def _values(rng: np.random.Generator, desc: MemoryDesc, spread: float = 1, *, sm
     # Clipping makes the extremes common, and they are what saturates a 16-bit sum of products.
     margin = (high - low) // 16
     return copy_as(rng.integers(low - margin, high + margin + 1, desc.shape, np.int16).clip(low, high), desc)
+
+
+def _operand(rng: np.random.Generator, entry: Binary | PRelu) -> Array:
+    values = _values(rng, entry.operand)
+    if isinstance(entry, Binary) and entry.name in COMPARISONS:  # whole numbers, which a rounded value can equal
+        values[...] = np.rint(values.astype(np.float64))
+    return values
 
 
 def _parameters(rng: np.random.Generator, problem: DataConvolution) -> dict[str, Any]:

@@ -14,11 +14,14 @@ from pdkit.attributes import Scale, ZeroPoint
 from pdkit.memory import MemoryDesc
 from pdkit.post_ops import BINARY, ELTWISE, Binary, Depthwise, Eltwise, PostOp, PRelu, Sum
 from pdkit.testing.case import HAS_BFLOAT16, Case, changed, dense_desc, with_attributes, with_post_ops
+from pdkit.testing.compare import COMPARISONS
 from pdkit.testing.geometries import GEOMETRIES, TYPICAL
 from pdkit.testing.outcome import declines
 
 Change = Callable[[Case], Case]
 _GEOMETRIES_PER_VARIATION = 4
+# Pixels added along each axis, so that most of an image lies outside the Winograd tiles that hold a NaN.
+_ROOM_FOR_TILES = 16
 _ELTWISE_PARAMETERS = {"relu": (0.1,), "linear": (0.7, -0.2), "clip": (-0.5, 1), "clip_v2": (0, 6), "pow": (0.5, 2)}
 
 
@@ -63,6 +66,10 @@ def _both(first: Change, second: Change) -> Change:
 
 def _setting(**fields: Any) -> Change:
     return lambda case: changed(case, **fields)
+
+
+def _enlarged(case: Case) -> Case:
+    return changed(case, src=(*case.src[:2], *(size + _ROOM_FOR_TILES for size in case.src[2:])))
 
 
 def _typed(source: str, weights: str) -> Change:
@@ -142,6 +149,8 @@ def _variations(direction: str, types: list[str], supports: set[str], kind: str)
     yield "mixed layouts", lambda case: changed(case, channels_last=(case.channels_last[0], not case.channels_last[0]))
     for call in ("views", "threads", *["nan"] * (not integer), *["packed", "resized"] * has_weights):
         yield call, _setting(call=call)
+    if not integer:
+        yield "nan in a large image", _both(_enlarged, _setting(call="nan"))
     for source, weights in [(a, b) for a in types for b in types if integer or a == b != types[0]]:
         yield f"{source} by {weights}" if integer else f"as {source}", _typed(source, weights)
     results = ["float32", "float16", *["bfloat16"] * HAS_BFLOAT16, *["uint8", "int8", "int16"] * has_weights]
@@ -181,7 +190,9 @@ def _post_op_variations(thorough: bool) -> Iterator[tuple[str, Change]]:
     for axes in (), (0,), (-1,), (0, 1):
         yield f"operand along axes {axes}", _with_operand("mul", axes)
     for name in BINARY:
-        yield f"binary {name}", _with_operand(name, (1,))
+        # Only rounded values are ever equal, and only ties tell "ge" from "gt".
+        before = _with_eltwise(Eltwise("round")) if name in COMPARISONS else _setting()
+        yield f"binary {name}", _both(before, _with_operand(name, (1,)))
     for name in ELTWISE:
         yield f"eltwise {name}", _with_eltwise(Eltwise(name, *_ELTWISE_PARAMETERS.get(name, ())))
 

@@ -1,12 +1,12 @@
 """How close to the reference a result must come."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from pdkit._arrays.dtypes import FLOAT64, INT32, DType, is_integer, name_of
 from pdkit._arrays.intake import Array
-from pdkit.post_ops import Binary, Eltwise
+from pdkit.post_ops import Binary, Eltwise, PostOp
 from pdkit.primitives.convolution.base import Convolution
 from pdkit.primitives.convolution.reference_epilogue import _EXACT
 
@@ -14,45 +14,72 @@ from pdkit.primitives.convolution.reference_epilogue import _EXACT
 _TOLERANCE, _FLOAT64_TOLERANCE = 1e-4, 1e-11
 # The largest gap between neighbouring values, relative to their size.
 _SPACING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+COMPARISONS = ("ge", "gt", "le", "lt", "eq", "ne")
 # Post-ops with a step or a pole, near which any rounding error grows large.
-_ROUGH = {"round", "log", "sqrt", "pow", "div", "ge", "gt", "le", "lt", "eq", "ne"}
+_ROUGH = {"round", "log", "sqrt", "pow", "div", *COMPARISONS}
+# The share of elements that may lie so near to a step or a pole.
+_OUTLIERS = 0.01
+# The share of an integer result that may round the other way, whatever the tolerance. Truncation changes half.
+_OTHER_WAY = 0.1
 
 
-class Allowance(NamedTuple):
-    """An error as a fraction of the largest value, and the share of elements that may exceed it."""
-
-    tolerance: float
-    outliers: float
-
-
-def allowance_for(problem: Convolution, tolerance: float | None) -> Allowance:
+def tolerance_for(problem: Convolution, tolerance: float | None) -> float:
+    """The error allowed, as a fraction of the largest value."""
     chain, stages = problem.attr.post_ops, vars(problem).get("_described_stages", (problem,))
     exact = all(entry.name in _EXACT for entry in chain if isinstance(entry, Eltwise))
     if exact and all(stage.accumulator_dtype == INT32 for stage in stages):
-        return Allowance(0, 0)
+        return 0
     if tolerance is None:
         tolerance = _FLOAT64_TOLERANCE if problem.accumulator_dtype == FLOAT64 else _TOLERANCE
-    rough = any(entry.name in _ROUGH for entry in chain if isinstance(entry, Eltwise | Binary))
     if len(stages) > 1:  # the intermediate result may round the other way
         tolerance += _SPACING.get(name_of(stages[0].result.dtype), 1 / 64)
-    return Allowance(tolerance, 0.01 * rough)
+    return tolerance
 
 
-def mismatch(got: Array, wanted: Array, allowance: Allowance) -> str | None:
-    """What is wrong with ``got``, if anything."""
+def is_rough(entry: PostOp) -> bool:
+    return isinstance(entry, Eltwise | Binary) and entry.name in _ROUGH
+
+
+def same(first: Array, second: Array) -> Array:
+    """Which elements are equal, or are both NaN."""
+    equal: Array = (first == second) | ((first != first) & (second != second))
+    return equal
+
+
+def mismatch(got: Array, wanted: Array, tolerance: float, nudged: Sequence[Array] = ()) -> str | None:
+    """What is wrong with ``got``, if anything.
+
+    ``nudged`` holds the reference's results when a rough post-op is given a little less, and a little more.
+    """
     have, want = got.astype(np.float64), wanted.astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        wrong = (have != want) & ~(np.isnan(have) & np.isnan(want))
-        if allowance.tolerance:
-            # The data makes values of about 1, so a result that is all near 0 has cancelled, and is no more precise.
-            limit = allowance.tolerance * np.abs(want[np.isfinite(want)]).max(initial=1) + _rounding(want, got.dtype)
-            wrong &= ~(np.isfinite(want) & (np.abs(have - want) <= limit))
-    if np.count_nonzero(wrong) <= allowance.outliers * wrong.size:
+    wrong = ~same(have, want)
+    if tolerance:
+        # The data makes values of about 1, so a result that is all near 0 has cancelled, and is no more precise.
+        error = tolerance * np.abs(want[np.isfinite(want)]).max(initial=1)
+        limit = error + _rounding(want, got.dtype)
+        with np.errstate(invalid="ignore"):
+            close = np.isfinite(want) & (np.abs(have - want) <= limit)
+            may_round_otherwise = 1 + max(_OTHER_WAY, 2 * error) * wrong.size
+            if not is_integer(got.dtype) or np.count_nonzero(wrong & close) <= may_round_otherwise:
+                wrong &= ~close
+            if nudged and np.count_nonzero(wrong) <= _OUTLIERS * wrong.size:
+                wrong &= ~_explained(have, want, nudged, limit)
+    if not wrong.any():
         return None
     first = first_index(wrong)
     return (
         f"{count_of(wrong)} differ from the reference, the first at {first}: {have[first]:.9g}, not {want[first]:.9g}"
     )
+
+
+def _explained(have: Array, want: Array, nudged: Sequence[Array], limit: Array) -> Array:
+    """Which elements a rounding error before a rough post-op could have made."""
+    less, more = (result.astype(np.float64) for result in nudged)
+    low, high = np.minimum(less, more) - limit, np.maximum(less, more) + limit
+    steady = same(less, want) & same(more, want)
+    at_pole = ~steady & ~((low <= want) & (want <= high))
+    explained: Array = at_pole | ((low <= have) & (have <= high))
+    return explained
 
 
 def _rounding(values: Array, dtype: DType) -> Array | int:

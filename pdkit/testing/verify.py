@@ -7,22 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from pdkit._arrays.dtypes import is_integer
 from pdkit._arrays.intake import Array
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.errors import Unimplemented
+from pdkit.post_ops import Eltwise
 from pdkit.primitives.convolution.base import Convolution
 from pdkit.primitives.convolution.data_directions import DataConvolution
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing.arguments import make_arguments
 from pdkit.testing.case import PACKING_CALLS, Case, changed, with_attributes
-from pdkit.testing.compare import allowance_for, count_of, first_index, mismatch
+from pdkit.testing.compare import count_of, first_index, is_rough, mismatch, same, tolerance_for
+from pdkit.testing.nans import with_nan
 
 _REFERENCES = {cls.direction: cls for cls in (ReferenceForward, ReferenceBackwardData, ReferenceBackwardWeights)}
 # Bytes for memory that holds nothing yet. The first makes a NaN of every floating-point type.
 _POISONS = 0xFF, 0x5A
 _FENCE_BYTES = 256
 _THREADS = 4
+# The tolerance is a fraction of the largest value, and the sums that enter the post-ops stay under this.
+_LARGEST_SUM = 10
 
 
 class Fault(Exception):
@@ -42,14 +45,17 @@ def reference_for(case: Case) -> Convolution:
 def verify(descriptor: Convolution, reference: Convolution, case: Case, tolerance: float | None) -> None:
     """Raise Fault unless the descriptor behaves as the reference does."""
     arguments = make_arguments(reference, 0)
-    if case.call == "nan":
-        _plant_nan(reference, arguments)
     calls = [arguments]
-    if case.call == "threads":  # with weights of their own, since one descriptor serves every layer of its shape
+    if case.call == "nan":  # and then without it, of which no trace may remain
+        calls.insert(0, with_nan(reference, arguments))
+    elif case.call == "threads":  # with weights of their own, since one descriptor serves every layer of its shape
         calls += [make_arguments(reference, seed) for seed in range(1, _THREADS)]
     elif case.call in PACKING_CALLS:
         calls.append(_with_new_data(reference, arguments, 1))
-    wanted = [_Call(reference, call, _POISONS[0]).run() for call in calls]
+    tolerance = tolerance_for(reference, tolerance)
+    expected = [_Expected(reference, case, call, tolerance) for call in calls]
+    if case.call == "nan" and descriptor.algorithm == "winograd":
+        expected[0].also_accept(with_nan(reference, arguments, over_tile=True))
 
     if case.call in PACKING_CALLS:
         packer = descriptor if case.call == "packed" else _sharing_weights(descriptor, case)
@@ -64,13 +70,42 @@ def verify(descriptor: Convolution, reference: Convolution, case: Case, toleranc
         unwritten = _holds(first, _POISONS[0]) & _holds(again[name], _POISONS[1])
         if unwritten.any():
             raise Fault(f"{name} was not written", f"{count_of(unwritten)}, the first at {first_index(unwritten)}")
-    allowance = allowance_for(reference, tolerance)
-    for got, want in zip([again, *results], [wanted[0], *wanted], strict=True):
-        for name in want:
-            if case.call == "nan" and descriptor.algorithm == "winograd":  # it spreads a NaN over a whole tile
-                got[name][np.isnan(got[name])] = want[name][np.isnan(got[name])]
-            if detail := mismatch(got[name], want[name], allowance):
+    expected[0].check(again)
+    for expectation, result in zip(expected, results, strict=True):
+        expectation.check(result)
+
+
+class _Expected:
+    """What the reference makes of one call's arguments."""
+
+    def __init__(self, reference: Convolution, case: Case, arguments: dict[str, Any], tolerance: float) -> None:
+        self._reference, self._case, self._arguments, self._tolerance = reference, case, arguments, tolerance
+        self._wanted = _Call(reference, arguments, _POISONS[0]).run()
+        self._alternative: dict[str, Array] = {}
+
+    def also_accept(self, arguments: dict[str, Any]) -> None:
+        """Let any element be what these arguments would make it."""
+        self._alternative = _Call(self._reference, arguments, _POISONS[0]).run()
+
+    def check(self, results: dict[str, Array]) -> None:
+        for name, wanted in self._wanted.items():
+            got = results[name]
+            if self._alternative:
+                got = np.where(same(got, self._alternative[name]), wanted, got)
+            detail = mismatch(got, wanted, self._tolerance)
+            if detail and any(map(is_rough, self._case.attr.post_ops)):
+                nudged = [self._nudged(sign)[name] for sign in (-1, 1)]
+                detail = mismatch(got, wanted, self._tolerance, nudged)
+            if detail:
                 raise Fault(f"{name} is wrong", detail)
+
+    def _nudged(self, sign: int) -> dict[str, Array]:
+        """The results if the first rough post-op were given values that are off by the whole tolerance."""
+        chain = list(self._case.attr.post_ops)
+        first_rough = [is_rough(entry) for entry in chain].index(True)
+        chain.insert(first_rough, Eltwise("linear", 1, sign * self._tolerance * _LARGEST_SUM))
+        reference = reference_for(with_attributes(self._case, post_ops=chain))
+        return _Call(reference, self._arguments, _POISONS[0]).run()
 
 
 class _Fenced:
@@ -152,12 +187,6 @@ def _with_new_data(problem: Convolution, arguments: dict[str, Any], seed: int) -
     for name in fresh.keys() & {"scales", "zero_points"}:
         result[name] = fresh[name] | {key: value for key, value in arguments[name].items() if key == "weights"}
     return result
-
-
-def _plant_nan(problem: Convolution, arguments: dict[str, Any]) -> None:
-    source = arguments[_data_names(problem)[0]]
-    if source.size and not is_integer(source.dtype):
-        source[tuple(size // 2 for size in source.shape)] = np.nan
 
 
 def _sharing_weights(descriptor: Convolution, case: Case) -> Convolution:
