@@ -7,7 +7,7 @@ import sys
 from tests.support import PACKAGE, run_python
 
 # Everything else is at level 0.
-LEVELS = {"primitives": 1, "cpu": 2, "gpu": 2, "interop": 3, "testing": 3, "cli": 3, "__main__": 3}
+LEVELS = {"primitives": 1, "cpu": 2, "gpu": 2, "_graph": 3, "interop": 4, "testing": 4, "cli": 4, "__main__": 4}
 # A pattern, since Cython's sources count too.
 IMPORT = re.compile(r"^\s*(?:from (pdkit[\w.]*|\.[\w.]*) c?import (\([^)]*|.*)|c?import (pdkit[\w.]*))", re.MULTILINE)
 
