@@ -33,7 +33,7 @@ def bfloat16() -> DType:
     try:
         import ml_dtypes
     except ModuleNotFoundError as error:
-        raise ImportError("bfloat16 arrays need ml_dtypes: pip install 'pdkit[bfloat16]'") from error
+        raise ImportError("bfloat16 arrays need ml_dtypes: pip install ml_dtypes") from error
     return as_dtype(ml_dtypes.bfloat16)
 
 

@@ -1,4 +1,5 @@
 import array as stdlib_array
+import collections
 import gc
 import sys
 
@@ -62,6 +63,97 @@ def test_outputs_may_be_any_view_without_repeats():
 def test_bad_outputs(value, message):
     with pytest.raises(InvalidArgument, match=message):
         as_output(value, "out")
+
+
+class Holder:
+    """Hands out what a function makes of its values, whatever ``copy`` asks for, as xarray does."""
+
+    def __init__(self, values, hand_out=lambda values: values):
+        self.values, self.hand_out = values, hand_out
+
+    def __array__(self, dtype=None, copy=None):
+        return self.hand_out(self.values)
+
+
+def writers():
+    """Each kind of call that fills an output, with a result of threes. The layer has met the plain array before."""
+    x, w = np.ones((1, 1, 6), "f4"), np.ones((1, 1, 3), "f4")
+    layer, descriptor = pdkit.Conv(w), pdkit.ConvolutionForward.create(src=MemoryDesc.of(x), weights=MemoryDesc.of(w))
+    layer(x, out=np.empty((1, 1, 4), "f4"))
+    return {
+        "conv": lambda out: pdkit.conv(x, w, out=out),
+        "conv_transpose": lambda out: pdkit.conv_transpose(x, w, padding=2, out=out),
+        "conv_backward_data": lambda out: pdkit.conv_backward_data(x, w, (1, 1, 4), padding=2, out=out),
+        "layer": lambda out: layer(x, out=out),
+        "descriptor": lambda out: descriptor(src=x, weights=w, dst=out),
+    }
+
+
+@pytest.mark.parametrize("call", writers())
+def test_a_result_is_written_through_or_refused(call):
+    write = writers()[call]
+    for hand_out in lambda values: values, lambda values: values[:]:
+        out = Holder(np.zeros((1, 1, 4), "f4"), hand_out)
+        write(out)
+        assert_array_equal(out.values, 3)
+    for hand_out in np.copy, lambda values: values.copy()[:], lambda values: values.flatten().reshape(1, 1, 4):
+        with pytest.raises(InvalidArgument, match=r"(out|dst) must be .* in place, not a Holder"):
+            write(Holder(np.zeros((1, 1, 4), "f4"), hand_out))
+
+
+class Rows:
+    """A sequence to NumPy, though not to ``collections.abc``."""
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        return self.rows[index]
+
+
+CONTAINERS = {
+    "list": lambda row: [row, row],
+    "nested": lambda row: ([[0, 1]], [row]),
+    "elements": list,
+    "deque": lambda row: collections.deque([row]),
+    "sequence": lambda row: Rows([row]),
+    "holder": Holder,
+    "list of holders": lambda row: [Holder(row)],
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_masks_inside_containers_are_refused(kind):
+    contain = CONTAINERS[kind]
+    with pytest.raises(InvalidArgument, match="x has masked elements"):
+        as_array(contain(np.ma.array([1, 2], mask=[0, 1])), "x")
+    got = as_array(contain(np.ma.array([1, 2], mask=[0, 0])), "x")
+    assert type(got) is np.ndarray
+    assert_same(got, np.asarray(contain(np.array([1, 2]))))
+
+
+def test_a_list_that_holds_itself_is_refused():
+    endless = []
+    endless += [endless, endless]
+    with pytest.raises(InvalidArgument, match="nested more than 64 deep"):
+        as_array(endless, "x")
+
+
+@pytest.mark.peers
+def test_dask_arrays_keep_their_masks_and_are_no_outputs():
+    import dask.array as da
+
+    plain = da.arange(6.0, chunks=2)
+    undeclared = plain.map_blocks(np.ma.masked_equal, 5, meta=np.empty(0))
+    for masked in da.ma.masked_equal(plain, 5), undeclared, [undeclared]:
+        with pytest.raises(InvalidArgument, match="x has masked elements"):
+            as_array(masked, "x")
+    assert_array_equal(as_array(da.ma.masked_equal(plain, 9), "x"), range(6))
+    with pytest.raises(InvalidArgument, match="out must be an array that can be written in place"):
+        as_output(da.from_array(np.zeros(3)), "out")
 
 
 def test_overlap_is_judged_by_element():
@@ -174,5 +266,5 @@ def test_bad_tensors(torch, monkeypatch):
     with pytest.raises(InvalidArgument, match="negative bit"):
         as_array(torch.tensor([1j]).conj().imag, "x")
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    with pytest.raises(ImportError, match=r"pdkit\[bfloat16\]"):
+    with pytest.raises(ImportError, match="pip install ml_dtypes"):
         as_array(torch.ones(2).bfloat16(), "x")
