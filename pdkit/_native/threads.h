@@ -15,11 +15,16 @@ static inline int pd_openmp_cpus(void) { return 1; }
 #endif
 
 /* A child of fork() inherits libgomp's record of its workers but not the workers, and would wait for them for
-   ever. Dismissing them first cures that. LLVM's runtime has a fork handler of its own. Returns whether the
-   child may use threads. */
+   ever. Dismissing them first cures that. LLVM's runtime has a fork handler of its own, and reports failure if it is
+   paused already. GCC's code may find itself running on it, as under conda, and knows it by a function that libgomp
+   lacks. Returns whether the child may use threads. */
 #if defined(_OPENMP) && !defined(__clang__)
 #pragma weak omp_pause_resource_all
-static inline int pd_prepare_fork(void) { return omp_pause_resource_all && !omp_pause_resource_all(omp_pause_soft); }
+extern int kmp_get_blocktime(void) __attribute__((weak));
+static inline int pd_prepare_fork(void) {
+    const int dismissed = omp_pause_resource_all && !omp_pause_resource_all(omp_pause_soft);
+    return dismissed || kmp_get_blocktime;
+}
 #else
 static inline int pd_prepare_fork(void) { return 1; }
 #endif

@@ -1,6 +1,5 @@
 """How many threads pdkit uses."""
 
-import contextlib
 import math
 import numbers
 import os
@@ -29,20 +28,32 @@ def set_num_threads(count: int | None) -> None:
 
 def cpu_quota(mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
     """How many CPUs' worth of time this process may use: the least quota of its cgroup and of those above it."""
+    try:
+        lines = os.fsdecode(membership.read_bytes()).split("\n")  # a group's name is a file's, in any encoding
+    except OSError:
+        return math.inf
     quotas = [math.inf]
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+    for line in lines:
+        controllers, _, group = line.partition(":")[2].partition(":")
         relative = Path(group.lstrip("/"))
+        # A container may see only its own cgroup, at the top.
         for folder in relative, *relative.parents:
-            # A container may see only its own cgroup, at the top, and "max" or -1 means no quota.
-            with contextlib.suppress(OSError, ValueError):
-                text = " ".join((mount / controllers / folder / name).read_text() for name in files)
-                quota, period = map(int, text.split())
-                quotas += [quota / period] * (quota > 0)
+            if not controllers:
+                quotas.append(_quota_in(mount / folder, "cpu.max"))
+            elif "cpu" in controllers.split(","):
+                # Version 1 may list the controllers of a hierarchy in another order than its folder's name does.
+                for hierarchy in {controllers, "cpu", "cpu,cpuacct", "cpuacct,cpu"}:
+                    quotas.append(_quota_in(mount / hierarchy / folder, "cpu.cfs_quota_us", "cpu.cfs_period_us"))
     return min(quotas)
+
+
+def _quota_in(folder: Path, *files: str) -> float:
+    """The quota over the period, from files that together hold those two numbers. "max" or -1 means no quota."""
+    try:
+        quota, period = map(int, b" ".join((folder / name).read_bytes() for name in files).split())
+    except (OSError, ValueError):
+        return math.inf
+    return quota / period if quota > 0 and period > 0 else math.inf
 
 
 def _find_default() -> None:

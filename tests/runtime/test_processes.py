@@ -1,5 +1,6 @@
 """pdkit beside fork, Python threads, other OpenMP users and signals."""
 
+import ctypes.util
 import multiprocessing
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 
 import pdkit
 from pdkit import MemoryDesc
+from pdkit._native import parallel
 from pdkit.cpu.convolution.direct import DirectForward
 from tests.support import assert_same, reference_conv, registered, small_integers, succeeds, using_threads
 
@@ -47,6 +49,22 @@ def in_child(work):
 
 def test_a_child_and_a_grandchild_convolve_after_their_parents_did():
     succeeds(PRELUDE + FORK + "check(); in_child(lambda: (check(), in_child(check), check())); check()")
+
+
+@pytest.mark.skipif(not parallel.OPENMP, reason="this is a serial build")
+@pytest.mark.parametrize("runtime", ["gomp", "omp"])
+def test_every_child_keeps_its_threads_on_either_runtime(runtime):
+    library = ctypes.util.find_library(runtime)
+    if library is None:
+        pytest.skip(f"lib{runtime} is not installed")
+    program = """
+def count():
+    check()
+    print(pdkit.get_num_threads(), len(os.listdir("/proc/self/task")), flush=True)
+check()
+in_child(count), in_child(count), in_child(lambda: in_child(count))
+"""
+    assert succeeds(PRELUDE + FORK + program, LD_PRELOAD=library, OPENBLAS_NUM_THREADS="1").split() == ["2"] * 6
 
 
 def test_a_child_convolves_when_another_thread_was_convolving_at_the_fork():

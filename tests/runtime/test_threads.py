@@ -54,6 +54,11 @@ def version_1(folder, quota):
         ("0::/slice/job", {"slice/other/cpu.max": "100000 100000\n", "slice/job/cpu.max": "400000 100000\n"}, 4),
         ("2:cpuset:/\n1:cpu,cpuacct:/seen/from/the/host", version_1("cpu,cpuacct", 300000), 3),
         ("1:cpu:/job\n0::/", version_1("cpu", -1) | version_1("cpu/job", 50000), 0.5),
+        ("4:cpuacct,cpu:/docker/1f", version_1("cpu,cpuacct", 300000), 3),
+        ("4:cpu,cpuacct:/job", version_1("cpu/job", 200000), 2),
+        ("4:cpuset,cpu,io:/", version_1("cpuset,cpu,io", 200000), 2),
+        ("0::/caf\udce9:1", {"caf\udce9:1/cpu.max": "50000 100000\n"}, 0.5),
+        ("garbled\n0::/a\x1cb", {"a\x1cb/cpu.max": "50000 100000\n", "cpu.max": "1 0"}, 0.5),
         ("1:cpu:/", version_1("cpu", -1), math.inf),
         (None, {}, math.inf),
     ],
@@ -61,7 +66,7 @@ def version_1(folder, quota):
 def test_the_tightest_quota_of_either_cgroup_version_counts(tmp_path, membership, files, cpus):
     for name, text in (files | ({"membership": membership + "\n"} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_bytes(os.fsencode(text))
     assert cpu_quota(tmp_path, tmp_path / "membership") == cpus
 
 
