@@ -6,7 +6,6 @@ PDKIT_CFLAGS adds compiler flags that override the ones here.
 
 import os
 import subprocess
-import sysconfig
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +25,14 @@ THREADED = {"pdkit._core", "pdkit._native.parallel"}
 FLAGS = [*(KERNELS / "flags.txt").read_text().split(), *os.environ.get("PDKIT_CFLAGS", "").split()]
 
 
+class Target(NamedTuple):
+    """A machine to compile for. ``arch`` is Apple's name for it, if the compiler has several targets at once."""
+
+    machine: str
+    compiler: list[str]
+    arch: str
+
+
 class Build(NamedTuple):
     """One compilation of a source of kernels."""
 
@@ -35,14 +42,33 @@ class Build(NamedTuple):
     flags: list[str]
 
 
-def kernel_builds() -> list[Build]:
+def find_targets(compiler: list[str]) -> list[Target]:
+    """What a compiler's command produces code for: one machine, or for a universal binary one for each ``-arch``."""
+    common, arches, words = [], set(), iter(compiler)
+    for word in words:
+        if word == "-arch":
+            arches.add(next(words))
+        else:
+            common.append(word)
+    if len(arches) < 2:
+        return [Target(machine_of(compiler), compiler, "")]
+    commands = {arch: [*common, "-arch", arch] for arch in sorted(arches)}
+    return [Target(machine_of(command), command, arch) for arch, command in commands.items()]
+
+
+def machine_of(compiler: list[str]) -> str:
+    """The machine's name in builds.txt, from the same macros that table.c goes by."""
+    macros = subprocess.check_output([*compiler, "-dM", "-E", "-x", "c", os.devnull], text=True).split()
+    return next((machine for machine in ("x86_64", "aarch64") if f"__{machine}__" in macros), "other")
+
+
+def kernel_builds(machine: str) -> list[Build]:
     """The shared kernels in each build of builds.txt, and each family in the f32 and f64 ones."""
-    machine = "aarch64" if sysconfig.get_platform().endswith("arm64") else sysconfig.get_platform().split("-")[-1]
     lines = [line.split() for line in (KERNELS / "builds.txt").read_text().splitlines() if not line.startswith("#")]
     return [
         Build(source, isa, arithmetic, flags)
-        for target, isa, arithmetics, *flags in lines
-        if target in ("any", machine)
+        for needed, isa, arithmetics, *flags in lines
+        if needed in ("any", machine)
         for arithmetic in arithmetics.split(",")
         for source in [SHARED_KERNELS, *FAMILIES * (arithmetic in ("f32", "f64"))]
     ]
@@ -66,24 +92,28 @@ class BuildExtensions(build_ext):
                 extension.extra_compile_args = [*extension.extra_compile_args, *openmp]
                 extension.extra_link_args = openmp
             if extension.name == "pdkit._native.table":
-                self.add_kernels(extension, kernel_builds())
+                for target in find_targets([*self.compiler.compiler_so, *FLAGS]):
+                    self.add_kernels(extension, target)
         super().build_extensions()
 
-    def add_kernels(self, table: Extension, builds: list[Build]) -> None:
+    def add_kernels(self, table: Extension, target: Target) -> None:
+        builds = kernel_builds(target.machine)
         with ThreadPoolExecutor(self.parallel) as pool:
-            table.extra_objects = list(pool.map(self.compile_kernels, builds))
+            objects = list(pool.map(lambda build: self.compile_kernels(build, target), builds))
+        # Apple's linker takes, for each half of a universal binary, only the objects that were built for it.
+        table.extra_objects = [*table.extra_objects, *objects]
+        table.depends = [*table.depends, *objects]
         families = [f"X({each.source.stem},{each.isa},{each.arithmetic})" for each in builds if each.source in FAMILIES]
-        table.define_macros = [*table.define_macros, ("FAMILY_BUILDS", " ".join(families))]
-        table.depends = [*table.depends, *table.extra_objects]
+        this_half = [f"-Xarch_{target.arch}"] if target.arch else []
+        table.extra_compile_args = [*table.extra_compile_args, *this_half, f"-DFAMILY_BUILDS={' '.join(families)}"]
 
-    def compile_kernels(self, build: Build) -> str:
-        target = Path(self.build_temp, f"{build.source.stem}_{build.isa}_{build.arithmetic}.o")
-        if self.force or is_stale(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
+    def compile_kernels(self, build: Build, target: Target) -> str:
+        output = Path(self.build_temp, target.arch, f"{build.source.stem}_{build.isa}_{build.arithmetic}.o")
+        if self.force or is_stale(output):
+            output.parent.mkdir(parents=True, exist_ok=True)
             choice = [f"-DISA={build.isa}", f"-DARITHMETIC={build.arithmetic}", *build.flags]
-            files = ["-MMD", "-c", build.source, "-o", target]
-            subprocess.run([*self.compiler.compiler_so, *FLAGS, *choice, *files], check=True)
-        return str(target)
+            subprocess.run([*target.compiler, *choice, "-MMD", "-c", build.source, "-o", output], check=True)
+        return str(output)
 
     def openmp_flags(self) -> list[str]:
         wish = os.environ.get("PDKIT_OPENMP")
@@ -116,11 +146,12 @@ def extension(source: Path) -> Extension:
 
 # Bounds checks stay on. Hot loops use pointers, so they cost only a look at the tuples and lists that callers pass.
 DIRECTIVES = {"language_level": 3, "cdivision": True}
-setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("pdkit").rglob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives=DIRECTIVES,
-    ),
-    cmdclass={"build_ext": BuildExtensions},
-)
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            [extension(source) for source in sorted(Path("pdkit").rglob("*.pyx"))],
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+        ),
+        cmdclass={"build_ext": BuildExtensions},
+    )

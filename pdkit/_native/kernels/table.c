@@ -33,16 +33,32 @@ static int list_extensions(pd_isa *isas) {
 }
 
 #elif defined(__aarch64__)
-#ifdef __linux__
+#if defined(__ARM_FEATURE_DOTPROD)
+/* The compiler's target promises it, as that of every Mac does. */
+static int has_dot_product(void) { return 1; }
+#elif defined(__linux__)
 #include <sys/auxv.h>
-#define HAS_DOT_PRODUCT ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+static int has_dot_product(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+static int has_dot_product(void) {
+    int present = 0;
+    size_t size = sizeof present;
+    return !sysctlbyname("hw.optional.arm.FEAT_DotProd", &present, &size, NULL, 0) && present;
+}
+#elif defined(__FreeBSD__)
+#include <sys/auxv.h>
+static int has_dot_product(void) {
+    unsigned long features = 0;
+    return !elf_aux_info(AT_HWCAP, &features, sizeof features) && features & HWCAP_ASIMDDP;
+}
 #else
-#define HAS_DOT_PRODUCT 0
+static int has_dot_product(void) { return 0; }
 #endif
 
 static int list_extensions(pd_isa *isas) {
     isas[0] = (pd_isa){"neon", "generic", 1, BASE_BUILDS(neon)};
-    isas[1] = (pd_isa){"neon_dot", "neon", HAS_DOT_PRODUCT, {BUILD(neon_dot, bytes)}};
+    isas[1] = (pd_isa){"neon_dot", "neon", has_dot_product(), {BUILD(neon_dot, bytes)}};
     return 2;
 }
 
