@@ -7,7 +7,7 @@ try:
     import torch  # noqa: F401
     import triton  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ImportError(f"GPU arrays need {error.name}: pip install 'pdkit[gpu]'") from error
+    raise ImportError(f"GPU arrays need {error.name}: pip install torch triton ml_dtypes") from error
 
 from pdkit.gpu.arrays import as_tensor
 from pdkit.gpu.descriptors import GpuConvolutionBackwardData, GpuConvolutionBackwardWeights, GpuConvolutionForward

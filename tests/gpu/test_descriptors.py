@@ -120,4 +120,4 @@ class OnDevice:
 pdkit.conv(OnDevice(), OnDevice())
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert errors.endswith("ImportError: GPU arrays need torch: pip install 'pdkit[gpu]'\n")
+    assert errors.endswith("ImportError: GPU arrays need torch: pip install torch triton ml_dtypes\n")

@@ -3,6 +3,6 @@
 try:
     from pdkit.interop.torch.modules import convert
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}: pip install 'pdkit[torch]'", name=error.name) from error
+    raise ModuleNotFoundError(f"{error}: pip install torch", name=error.name) from error
 
 __all__ = ["convert"]
