@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import io
 import json
 import os
 import pkgutil
@@ -13,10 +14,10 @@ from typing import Any
 from pdkit._runtime.build_report import VERSION, configuration, show_config
 from pdkit._runtime.threads import set_num_threads
 from pdkit.cli import commands, display
+from pdkit.cli.files import BATCH, located
 from pdkit.cli.inputs import Overrides, read_layers
 from pdkit.cli.layers import LAYOUTS
 from pdkit.cli.limits import check_size
-from pdkit.cli.problems import located
 from pdkit.errors import InvalidArgument
 from pdkit.primitives.convolution.base import ALGORITHMS
 from pdkit.primitives.convolution.geometry import MAX_STEP
@@ -39,11 +40,15 @@ _EXAMPLE = "example: pdkit bench mb1ic64ih56oc64kh3ph1 --dtype uint8"
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may have letters that the locale lacks
     parser = _parser()
     options, rest = parser.parse_known_args(argv)
     for word in rest:
-        if options.command == "info" or (word.startswith("-") and word != "-"):
-            parser.error(f"{options.command} has no option {word.partition('=')[0]}, and takes none of benchdnn's")
+        if options.command == "info" or (word.startswith("-") and word != "-" and not word.startswith(BATCH)):
+            parser.error(
+                f"{options.command} has no option {word.partition('=')[0]}, and of benchdnn's takes only --batch"
+            )
         options.problems.append(word)
     try:
         status = _info(options) if options.command == "info" else _run(options)

@@ -3,19 +3,23 @@
 import dataclasses
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pdkit._arrays.dtypes import BYTES
 from pdkit.cli import log_attributes, logs
+from pdkit.cli.files import BATCH, line_of, located, read_lines, words_in
 from pdkit.cli.layers import LAYOUTS, Inexpressible, Layer, plain_case, type_named
-from pdkit.cli.problems import located, parse, read_lines, tokens
+from pdkit.cli.problems import parse
 from pdkit.errors import InvalidArgument
 from pdkit.testing.case import Case, changed, with_post_ops
 from pdkit.testing.verify import reference_for
 
 # A key and its value, then no dot or slash unless in a name. Anything else is taken for a path.
 _LIKE_A_PROBLEM = re.compile(r"[a-z_]{1,3}-?[0-9][^./n]*(n.*)?", re.IGNORECASE)
+_FAULTS_SHOWN = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +38,8 @@ def read_layers(arguments: Sequence[str], overrides: Overrides, direction: str =
     """Every layer, in order of first appearance. ``direction`` is the default for bare problems."""
     merged: dict[object, Layer] = {}
     for argument in arguments:
-        place, lines = _read(argument)
-        layers = list(layers_in(lines, place, overrides, direction))
+        place, lines, folder = _read(argument.removeprefix(BATCH))
+        layers = list(layers_in(lines, place, overrides, direction, folder))
         if not layers:
             raise InvalidArgument(f"{place}: there is no convolution in it")
         for layer in layers:
@@ -46,25 +50,50 @@ def read_layers(arguments: Sequence[str], overrides: Overrides, direction: str =
     return list(merged.values())
 
 
-def layers_in(lines: Sequence[str], place: str, overrides: Overrides, direction: str = "forward") -> Iterator[Layer]:
-    """The layers of a log, if the text has a line of one, and otherwise of a file of problems."""
-    is_log = any(logs.MARKER.search(line.partition("#")[0]) for line in lines)
-    for number, text in enumerate(lines, 1) if is_log else tokens(lines):
-        where = f"{place}:{number}" if len(lines) > 1 else place
-        with located(where):
-            layer = _logged(text, overrides) if is_log else _stated(text, overrides, direction)
-        if layer is not None:
-            layer.place = where
-            yield layer
+def layers_in(
+    lines: Sequence[str], place: str, overrides: Overrides, direction: str = "forward", folder: Path = Path()
+) -> Iterator[Layer]:
+    """The layers of a log, if the text has a line of one, and otherwise of a file of problems that is in ``folder``."""
+    if any(logs.MARKER.search(line.partition("#")[0]) for line in lines):
+        for where, layer in _readable(lines, place):
+            with located(where):
+                layer = _logged(layer, overrides)
+            yield dataclasses.replace(layer, place=where)
+    else:
+        for where, word in words_in(lines, place, folder):
+            with located(where):
+                layer = _stated(word, overrides, direction)
+            yield dataclasses.replace(layer, place=where)
 
 
-def _read(argument: str) -> tuple[str, list[str]]:
-    """What to call an argument in messages, and its lines."""
+def _readable(lines: Sequence[str], place: str) -> list[tuple[str, Layer]]:
+    """A log's convolutions with their places. Lines get cut short or mixed with other output, so those are skipped."""
+    found, faults = [], []
+    for number, line in enumerate(lines, 1):
+        where = line_of(place, number, lines)
+        try:
+            if not line.lstrip().startswith("#") and (layer := logs.parse_line(line)):
+                found.append((where, layer))
+        except InvalidArgument as error:
+            faults.append(f"{where}: {error}")
+    if faults and not found:
+        raise InvalidArgument(faults[0])
+    for fault in faults[:_FAULTS_SHOWN]:
+        print(f"pdkit: skipped {fault}", file=sys.stderr)
+    if len(faults) > _FAULTS_SHOWN:
+        print(f"pdkit: skipped {len(faults) - _FAULTS_SHOWN} more lines of {place}", file=sys.stderr)
+    return found
+
+
+def _read(argument: str) -> tuple[str, list[str], Path]:
+    """What to call an argument in messages, its lines, and the folder of any files that they list."""
     if argument == "-":
-        return "stdin", read_lines("/dev/stdin")
-    if not os.path.exists(argument) and (logs.MARKER.search(argument) or _LIKE_A_PROBLEM.fullmatch(argument)):
-        return argument if len(argument) <= 60 else argument[:57] + "...", [argument]
-    return argument, [*read_lines(argument), ""]  # so that even a file of one line has it numbered
+        return "stdin", read_lines("/dev/stdin"), Path()
+    # Python keeps as surrogates the bytes that the locale cannot decode.
+    text = argument.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    if not os.path.exists(argument) and (logs.MARKER.search(text) or _LIKE_A_PROBLEM.fullmatch(text)):
+        return text if len(text) <= 60 else text[:57] + "...", [text], Path()
+    return text, read_lines(argument), Path(argument).parent
 
 
 def _stated(text: str, overrides: Overrides, direction: str) -> Layer:
@@ -77,9 +106,8 @@ def _stated(text: str, overrides: Overrides, direction: str) -> Layer:
     return Layer(problem, case, count=problem.repeats)
 
 
-def _logged(line: str, overrides: Overrides) -> Layer | None:
-    layer = None if line.lstrip().startswith("#") else logs.parse_line(line)
-    if layer is None or layer.case is None:
+def _logged(layer: Layer, overrides: Overrides) -> Layer:
+    if layer.case is None:
         return layer
     case = _overridden(layer.case, overrides)
     if case != layer.case:

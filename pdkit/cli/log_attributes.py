@@ -16,6 +16,7 @@ _ARGUMENTS = {"src0": "src", "wei": "weights", "attr_post_op_dw_wei": "depthwise
 _KNOWN_ARGUMENTS = "src", "weights", "dst", "depthwise_src", "depthwise_weights"
 # pdkit needs no such request: any call may bring scratch memory, and every result is repeatable.
 _IRRELEVANT = "attr-scratchpad", "attr-deterministic"
+_STRIDES = re.compile(r"[-0-9*]+(x[-0-9*]+)+")
 _PLUS = re.compile(r"\+(?![0-9])")  # not that of an exponent
 
 
@@ -79,6 +80,9 @@ def _post_op(case: Case, item: str, notes: list[str], fused: dict[str, str | Non
     if name == "prelu":
         return PRelu(_operand(case, "f32", _whole(values[0] or "0", item), ""))
     if kind == "binary" and algorithm in BINARY:
+        if _STRIDES.fullmatch(values[3]):  # from oneDNN 3.12 on. pdkit's own log has a scale there
+            notes.append("a dense operand stands in for a view with gaps")
+            del values[3]
         dtype, mask, layout, scale, zero_point = values[:5]
         operand = _operand(case, dtype or "f32", _whole(mask or "0", item), layout)
         return Binary(algorithm, operand, scale=_real(scale or "1", item), zero_point=_whole(zero_point or "0", item))

@@ -1,14 +1,13 @@
 """Convolution problems in benchdnn's notation, such as ``mb1ic64ih56oc64kh3ph1n"conv2*3"``, and files of them."""
 
-import contextlib
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pdkit.cli.files import located, read_lines, words_in
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MAX_ELEMENTS, Dims
 from pdkit.primitives.convolution.geometry import MAX_STEP, Pairs
@@ -18,8 +17,6 @@ _KEYS = {"g", "mb", "ic", "oc", *(key + axis for key in _AXIS_KEYS for axis in _
 _POSITIVE = {"g", "ic", "oc", "sd", "sh", "sw"}
 _ENTRY = re.compile(r"([a-z]+)(-?[0-9]+)?_?", re.IGNORECASE | re.ASCII)
 _REPEATS = re.compile(r"\*([0-9]{1,9})$")
-# A word, in which quotes protect spaces, or else a comment.
-_TOKEN = re.compile(r'#.*|(?:"[^"]*"|\S)+')
 
 
 @dataclass(frozen=True)
@@ -113,47 +110,12 @@ def parse(text: str, batch: int | None = None, *, transposed: bool = False) -> P
 
 
 def load(path: str | os.PathLike[str], batch: int | None = None) -> list[Problem]:
-    """Read a file of problems."""
+    """Read a file of problems, and those that it lists."""
     problems = []
-    for number, token in tokens(read_lines(path)):
-        with located(f"{path}:{number}"):
-            problems.append(parse(token, batch))
+    for place, word in words_in(read_lines(path), str(path), Path(path).parent):
+        with located(place):
+            problems.append(parse(word, batch))
     return problems
-
-
-def read_lines(path: str | os.PathLike[str]) -> list[str]:
-    try:
-        # Stray bytes can do no harm in a name, a comment or a log's other lines, and elsewhere they are an error.
-        text = Path(path).read_text("utf-8", "replace")
-    except OSError as error:
-        raise InvalidArgument(f"{path}: {error.strerror}") from None
-    if "\0" in text:
-        raise InvalidArgument(f"{path}: this is not UTF-8 text; if it is UTF-16, save it again as UTF-8")
-    return text.replace("\ufeff", "").split("\n")  # files that were joined have a byte-order mark each
-
-
-def tokens(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """The words of a batch file, less comments, each with its line number. A final backslash joins two."""
-    start, pending = 0, ""
-    for number, line in enumerate(lines, 1):
-        for word in _TOKEN.findall(line):
-            if word.startswith("#"):
-                break
-            start, pending = start if pending else number, pending + word.removesuffix("\\")
-            if not word.endswith("\\"):
-                yield start, pending
-                pending = ""
-    if pending:
-        yield start, pending
-
-
-@contextlib.contextmanager
-def located(place: str) -> Iterator[None]:
-    """Make errors say where their problem came from."""
-    try:
-        yield
-    except InvalidArgument as error:
-        raise InvalidArgument(f"{place}: {error}") from None
 
 
 def _entries(text: str) -> tuple[dict[str, int], str]:

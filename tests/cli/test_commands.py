@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -156,6 +157,40 @@ def test_joined_files_and_a_file_of_one_line(run, tmp_path):
     assert run("explain", "joined.txt", "--json")[1]["layers"][0]["count"] == 2
     (tmp_path / "one.txt").write_text("ic3kq3")
     assert "one.txt:1: unknown key 'kq'" in run("explain", "one.txt")[1]
+
+
+def test_lists_of_files_are_followed_from_their_own_folder(run):
+    Path("conv/nets").mkdir(parents=True)
+    Path("conv/set_all").write_text("--batch=nets/set_small # some\nic1iw2oc1kw1\n--batch=nets/shapes_a\n")
+    Path("conv/nets/set_small").write_text("--batch=shapes_a")
+    Path("conv/nets/shapes_a").write_text(f"\n{SMALL}")
+    for argument in "conv/set_all", "--batch=conv/set_all":
+        rows = run("explain", argument, "--json")[1]["layers"]
+        assert [(row["place"], row["count"]) for row in rows] == [("conv/nets/shapes_a:2", 2), ("conv/set_all:2", 1)]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a": "--batch=b", "b": "\n--batch=c"}, "b:2: c: No such file"),
+        ({"a": "--batch=b", "b": "--batch=a"}, "nested over 16 deep"),
+        ({"a": "--batch=b " * 40, "b": "--batch=c " * 40, "c": ""}, "over 1000 files"),
+    ],
+)
+def test_bad_lists(run, files, message):
+    for name, text in files.items():
+        Path(name).write_text(text)
+    status, text = run("explain", "a")
+    assert status == 2
+    assert message in text
+
+
+def test_names_are_escaped_where_the_locale_lacks_their_letters(tmp_path):
+    (tmp_path / "set").write_bytes("--batch=größe".encode())
+    (tmp_path / os.fsdecode("größe".encode())).write_bytes(f"{SMALL}ngröße".encode())
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": ""}
+    command = [sys.executable, "-m", "pdkit", "check", tmp_path / "set", "ic1iw1oc1kw1ngröße".encode()]
+    assert subprocess.check_output(command, env=ascii_only).count(rb"gr\xf6\xdfe") == 2
 
 
 def test_check_without_problems_runs_the_kit(run):

@@ -88,6 +88,7 @@ def test_older_format_and_a_prefix_read_the_same():
         ("ATTRIBUTES", "attr-post-ops:sum:1:0:s32", "not as s32", True),
         ("ATTRIBUTES", "attr-scales:wei:3:f32:32x1", "left out the quantisation", True),
         ("ATTRIBUTES", "attr-scales:wei:0:f32", "scales are for 8-bit", False),
+        ("ATTRIBUTES", "attr-post-ops:binary_add:f32:15:abcd:192x16x4x1", "view with gaps", True),
         ("acdb", "aBcd16b", "channels-last stands in", True),
         ("acdb:", "acdb:200x1x50x12", "view with gaps", True),
         ("cpu", "gpu:0", "ran it on gpu:0", True),
@@ -98,6 +99,14 @@ def test_says_what_it_cannot_express(old, new, note, runs):
     layer = layer_of(LINE.replace(old, new))
     assert [note in each for each in layer.notes] == [True]
     assert (layer.case is not None) == runs
+
+
+def test_the_strides_of_an_operand_are_not_its_scale():
+    dense, strided = (
+        layer_of(LINE, f"attr-post-ops:binary_add:f32:15:acdb{strides}+eltwise_relu").case
+        for strides in ("", ":2048x1x256x32")
+    )
+    assert strided == dense
 
 
 def test_exponent_does_not_split_the_chain():
@@ -121,6 +130,12 @@ def test_options_override_a_log_and_void_its_times():
     ],
     ids=range(4),
 )
-def test_damaged_line_is_reported_with_its_place(line, message):
+def test_damaged_line_is_reported_with_its_place_and_skipped(line, message, capsys):
     with pytest.raises(pdkit.InvalidArgument, match=f"log:2: .*{message}"):
         list(layers_in(["epoch 1", line], "log", Overrides()))
+    good = LINE.replace("ATTRIBUTES", "")
+    assert [layer.place for layer in layers_in([good, *[line] * 12, good], "log", Overrides())] == ["log:1", "log:14"]
+    reports = capsys.readouterr().err.splitlines()
+    assert reports[0].startswith("pdkit: skipped log:2: ")
+    assert message in reports[0]
+    assert reports[10:] == ["pdkit: skipped 2 more lines of log"]
