@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from pdkit._arrays.dtypes import bfloat16
 
 # DLDeviceType. Pinned memory (3 and 11) is the CPU's, and managed memory (13) counts as its GPU's.
-_KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu", 13: "cuda"}
+MANAGED = 13
+_KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu", MANAGED: "cuda"}
+# The flags of DLManagedTensorVersioned.
+_READ_ONLY, _COPIED = 1, 2
 # DLDataType, as (code, bits).
 _BFLOAT16, _UINT16 = [4, 16], [1, 16]
 
@@ -66,6 +69,18 @@ def device_of(array: Any) -> str:
     code, index = array.__dlpack_device__()
     kind = _KINDS.get(code, f"DLPack device type {int(code)}")
     return kind if kind == "cpu" else f"{kind}:{index}"
+
+
+def forbids_writing(array: Any) -> bool:
+    """Whether an array is exported as read-only, or as a copy. Before version 1, DLPack could not say."""
+    try:
+        capsule = array.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return False
+    name = _capsule_name(capsule)
+    if name != b"dltensor_versioned":
+        return False
+    return bool(_Versioned.from_address(_capsule_pointer(capsule, name)).flags & (_READ_ONLY | _COPIED))
 
 
 def view(array: Any) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import importlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from pdkit._arrays.devices import DeviceArray, Flags
 from pdkit._arrays.dtypes import STORED, DType, as_dtype, name_of
 from pdkit._arrays.intake import Array, as_data
 from pdkit.errors import InvalidArgument, Unimplemented
+from pdkit.gpu.borrowing import borrow
 from pdkit.memory import Dims
 
 _NUMPY_TYPES = {getattr(torch, name): as_dtype(name) for name in (*STORED, "bool", "int64", "uint32", "uint64")}
@@ -90,18 +91,18 @@ class CudaArray(DeviceArray):
 
 
 def adopt(value: Any, name: str, device: str) -> CudaArray:
-    """A view of a CUDA array. DLPack makes PyTorch's stream wait for what the other library has queued."""
+    """A view of a CUDA array. ``device`` is just "cuda" if the array does not say which GPU it is on."""
     torch_device(device)
-    from_dlpack, reversed_view = None, False
-    if not isinstance(value, torch.Tensor):
+    if isinstance(value, torch.Tensor):
+        tensor, writable, from_dlpack = value, not value.is_neg(), None
+    else:
+        tensor, writable = borrow(value, name, device)
         from_dlpack = _importer(value)
-        reversed_view = min(getattr(value, "strides", None) or (0,)) < 0  # PyTorch has no negative strides
-        value = torch.utils.dlpack.from_dlpack(value.copy() if reversed_view else value)
-    if value.dtype not in _NUMPY_TYPES or value.layout != torch.strided:
-        raise InvalidArgument(f"{name} is {value.dtype}, {value.layout}; pdkit takes dense integers and floats")
-    array = CudaArray(value.resolve_neg(), device, from_dlpack)
-    if reversed_view or value.is_neg():
-        array.flags = array.flags._replace(writeable=False)
+    if tensor.dtype not in _NUMPY_TYPES or tensor.layout != torch.strided:
+        raise InvalidArgument(f"{name} is {tensor.dtype}, {tensor.layout}; pdkit takes dense integers and floats")
+    device = f"cuda:{tensor.device.index or 0}" if device == "cuda" else device
+    array = CudaArray(tensor.resolve_neg(), device, from_dlpack)
+    array.flags = array.flags._replace(writeable=writable)
     return array
 
 
@@ -110,7 +111,7 @@ def _importer(value: Any) -> Callable[[Any], Any] | None:
     if hasattr(value, "__array_namespace__"):
         library = value.__array_namespace__()
     else:
-        library = importlib.import_module(type(value).__module__.partition(".")[0])
+        library = sys.modules.get(type(value).__module__.partition(".")[0])
     return getattr(library, "from_dlpack", None)
 
 

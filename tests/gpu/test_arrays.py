@@ -85,6 +85,71 @@ def test_a_reversed_view_is_read_through_a_copy(foreign, cuda, x, w):
         pdkit.conv(foreign(x), foreign(w), padding=1, out=Reversed(cuda(x)))
 
 
+class Described:
+    """An array with only the CUDA array interface, as Numba's and PyCUDA's are."""
+
+    def __init__(self, tensor, read_only=False, **more):
+        self.tensor, strides = tensor, tuple(4 * step for step in tensor.stride())
+        layout = {"shape": tuple(tensor.shape), "strides": strides, "typestr": "<f4", "version": 3}
+        self.__cuda_array_interface__ = {**layout, "data": (tensor.data_ptr(), read_only), **more}
+
+
+class Managed(Described):
+    def __dlpack__(self, **options):
+        raise AssertionError("PyTorch refuses this kind of device")
+
+    def __dlpack_device__(self):
+        return 13, 0
+
+
+@pytest.fixture
+def described(gpu, cuda, torch, monkeypatch):
+    def as_tensor(array, device):
+        assert array.__cuda_array_interface__["data"][1] is False, "PyTorch refuses read-only arrays"
+        return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=array.__cuda_array_interface__)))
+
+    if gpu.descriptors.INTERPRETED:
+        monkeypatch.setattr(torch, "as_tensor", as_tensor)
+    monkeypatch.setattr(torch.cuda, "synchronize", mock.Mock())
+    return lambda array, **more: Described(cuda(array), **more)
+
+
+def test_the_cuda_array_interface_is_enough(described, cuda, torch, x, w):
+    wanted = pdkit.conv(x, w, padding=1)
+    assert_same(host(pdkit.conv(described(x, read_only=True), cuda(w), padding=1)), wanted)
+    assert torch.cuda.synchronize.call_count == 0
+    for out in described(np.zeros_like(x)), Managed(cuda(np.zeros_like(x))):
+        assert pdkit.Conv(Managed(cuda(w)), padding=1)(described(x, stream=1), out=out) is out
+        assert_same(host(out.tensor), wanted)
+    assert torch.cuda.synchronize.call_count == 2
+
+
+def test_what_cannot_be_borrowed_is_refused_by_name(interpreted, described, foreign, cuda, torch, monkeypatch, x, w):
+    frozen = np.zeros_like(x)
+    frozen.flags.writeable = False
+    flagged, immutable = foreign(frozen), foreign(frozen)
+    flagged.__dlpack__ = frozen.__dlpack__
+    immutable.__cuda_array_interface__ = described(x, read_only=True).__cuda_array_interface__
+    for out in flagged, immutable, described(frozen, read_only=True):
+        with pytest.raises(InvalidArgument, match="out is read-only"):
+            pdkit.conv(cuda(x), cuda(w), padding=1, out=out)
+        assert not out.tensor.any()
+    sources = {
+        "x is in CUDA managed memory": Foreign(cuda(x), (13, 0)),
+        "x has a mask": described(x, mask=described(x)),
+        "x has negative strides": described(x, strides=(0, 0, 0, -4)),
+    }
+    for message, source in sources.items():
+        with pytest.raises(InvalidArgument, match=message):
+            pdkit.conv(source, cuda(w))
+    monkeypatch.setattr(torch, "as_tensor", lambda array, device: array.owner.tensor.clone())
+    with pytest.raises(InvalidArgument, match="x is on another GPU"):
+        pdkit.conv(described(x), cuda(w))
+    monkeypatch.setattr(torch.utils.dlpack, "from_dlpack", mock.Mock(side_effect=BufferError("no export")))
+    with pytest.raises(InvalidArgument, match="x is not an array: no export"):
+        pdkit.conv(foreign(x), cuda(w))
+
+
 def test_views_and_mixed_types(cuda, x, w):
     out = cuda(np.ones((2, 3, 3, 4), np.float32))
     post_ops = [pdkit.Sum(), pdkit.Binary("mul", 2)]
@@ -126,7 +191,7 @@ def test_a_layer_owns_its_weights_and_takes_any_size(cuda, rng):
 def stream(interpreted, gpu, torch, monkeypatch):
     """Stands in for the current stream, and records what is asked of it."""
     stream = mock.Mock()
-    for module in gpu.data, gpu.descriptors:
+    for module in gpu.data_directions, gpu.descriptors:
         monkeypatch.setattr(module, "entered", lambda _: contextlib.nullcontext(stream))
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, used: used.holds(tensor))
     return stream
