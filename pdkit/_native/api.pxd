@@ -76,13 +76,13 @@ cdef extern from "kernels/api.h" nogil:
         const char *prefetch
         Py_ssize_t prefetch_step
 
-    ctypedef struct pd_kernel_row:
+    ctypedef struct pd_kernel_line:
         const char *src
         char *weights
 
     ctypedef struct pd_depthwise:
-        const pd_kernel_row *rows
-        Py_ssize_t row_count, taps, tap_step
+        const pd_kernel_line *lines
+        Py_ssize_t line_count, taps, tap_step
         Py_ssize_t width, column_step, first_column, stride, dilation
         Py_ssize_t pixels, channel, channels
         pd_channels zero_point
@@ -96,21 +96,21 @@ cdef extern from "kernels/api.h" nogil:
         const char *src
         const char *diff
         const Py_ssize_t *offsets
-        Py_ssize_t taps, rows, columns, src_row_step, diff_row_step
+        Py_ssize_t taps, lines, columns, src_line_step, diff_line_step
         char *sums
         char *total
         Py_ssize_t sums_step
 
-    ctypedef struct pd_tile_output:
+    ctypedef struct pd_winograd_output:
         char *out
-        Py_ssize_t row_step, column_step, rows, columns, channel
+        Py_ssize_t line_step, column_step, lines, columns, channel
         const pd_epilogue *epilogue
 
     ctypedef struct pd_winograd:
         int height, width, patch_height, patch_width
         void (*weights)(char *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
         void (*input)(char *, Py_ssize_t, const char **, Py_ssize_t) noexcept nogil
-        bint (*output)(const pd_tile_output *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
+        bint (*output)(const pd_winograd_output *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
 
     ctypedef void (*pd_tile_kernel)(const pd_tile *) noexcept nogil
 

@@ -1,4 +1,4 @@
-/* Checks each row of the kernel table against scalar loops, for machines that have no Python at hand.
+/* Checks each build of the kernel table against scalar loops, for machines that have no Python at hand.
 
        driver EXPECTED_BEST_INSTRUCTION_SET
 
@@ -13,17 +13,17 @@
 #define EACH(i, count) for (ptrdiff_t i = 0; i < (count); i++)
 #define EXPECT(got, wanted, tolerance) expect(got, wanted, tolerance, __func__, __LINE__)
 
-enum { ROUNDS = 200, ARENA = 1 << 21, GUARD = 16, POISON = 0x7f, KERNEL_ROWS = 5 };
+enum { ROUNDS = 200, ARENA = 1 << 21, GUARD = 16, POISON = 0x7f, KERNEL_LINES = 5 };
 
-/* The row under test. Its products read `per_unit` numbers from each unit, and its epilogue stores `own_type`. */
-static const pd_kernels *row;
+/* The build under test. Its products read `per_unit` numbers from each unit, and its epilogue stores `own_type`. */
+static const pd_kernels *build;
 static pd_type a_type, b_type, sum_type, own_type;
 static ptrdiff_t per_unit, comparisons;
 
 static void expect(double got, double wanted, double tolerance, const char *check, int line) {
     comparisons++;
     if (got == wanted || fabs(got - wanted) <= tolerance || (isnan(got) && isnan(wanted))) return;
-    printf("%s %s: %s, line %d: got %.17g, wanted %.17g\n", row->isa, row->arithmetic, check, line, got, wanted);
+    printf("%s %s: %s, line %d: got %.17g, wanted %.17g\n", build->isa, build->arithmetic, check, line, got, wanted);
     exit(1);
 }
 
@@ -133,7 +133,7 @@ static double finished(const pd_epilogue *e, double sum, ptrdiff_t channel) {
 }
 
 static void check_tile(ptrdiff_t vectors, ptrdiff_t rows) {
-    const ptrdiff_t unit = row->unit_size, lanes = vectors * row->lanes, depth = between(1, 10);
+    const ptrdiff_t unit = build->unit_size, lanes = vectors * build->lanes, depth = between(1, 10);
     const ptrdiff_t tap_count = between(1, 3), repeats = between(1, 2), a_units = between(1, 2);
     const ptrdiff_t a_row = depth * a_units * per_unit, panel = (depth + 1) * lanes * per_unit;
     char *const a = factors(a_type, repeats * tap_count * rows * a_row), *const b = factors(b_type, tap_count * panel);
@@ -171,7 +171,7 @@ static void check_tile(ptrdiff_t vectors, ptrdiff_t rows) {
         .dst_advance = rows * lanes * pd_size(own_type),
         .channel = 3,
     };
-    row->tile[vectors][rows](&tile);
+    build->tile[vectors][rows](&tile);
     EACH(repeat, repeats) EACH(r, rows) EACH(lane, lanes) {
         const ptrdiff_t at = (repeat * rows + r) * lanes + lane;
         double sum = tile.accumulate ? get(sum_type, before, at) : 0;
@@ -185,12 +185,12 @@ static void check_tile(ptrdiff_t vectors, ptrdiff_t rows) {
 }
 
 /* The output, which depends on the direction, is left to the caller. */
-static pd_depthwise any_depthwise(pd_kernel_row *rows, ptrdiff_t channels) {
+static pd_depthwise any_depthwise(pd_kernel_line *lines, ptrdiff_t channels) {
     const int integer = sum_type == PD_S32, words = b_type == PD_S16;
-    const ptrdiff_t weight_size = b_type == PD_S8 ? 1 : row->unit_size;
+    const ptrdiff_t weight_size = b_type == PD_S8 ? 1 : build->unit_size;
     const pd_depthwise d = {
-        .rows = rows,
-        .row_count = between(1, KERNEL_ROWS),
+        .lines = lines,
+        .line_count = between(1, KERNEL_LINES),
         .taps = between(0, 1) ? 3 : between(1, 7),
         .tap_step = channels * weight_size,
         .width = between(1, 30),
@@ -201,12 +201,12 @@ static pd_depthwise any_depthwise(pd_kernel_row *rows, ptrdiff_t channels) {
         .pixels = between(1, 20),
         .channels = channels,
         .zero_point = {filled(PD_S32, channels, 0, 255 * integer), 1},
-        .out_step = channels * row->unit_size,
+        .out_step = channels * build->unit_size,
     };
-    EACH(r, d.row_count) {
-        rows[r].src = factors(own_type, d.width * channels);
-        rows[r].weights = factors(integer ? b_type : sum_type, d.taps * channels * (1 + words));
-        EACH(i, words * d.taps * channels) put(PD_S16, rows[r].weights, 2 * i + 1, 0);
+    EACH(r, d.line_count) {
+        lines[r].src = factors(own_type, d.width * channels);
+        lines[r].weights = factors(integer ? b_type : sum_type, d.taps * channels * (1 + words));
+        EACH(i, words * d.taps * channels) put(PD_S16, lines[r].weights, 2 * i + 1, 0);
     }
     return d;
 }
@@ -214,22 +214,22 @@ static pd_depthwise any_depthwise(pd_kernel_row *rows, ptrdiff_t channels) {
 static double depthwise_source(const pd_depthwise *d, ptrdiff_t r, ptrdiff_t tap, ptrdiff_t pixel, ptrdiff_t c) {
     const ptrdiff_t column = d->first_column + pixel * d->stride + tap * d->dilation;
     if (column < 0 || column >= d->width) return 0;
-    return get(own_type, d->rows[r].src + column * d->column_step, c) - get(PD_S32, d->zero_point.values, c);
+    return get(own_type, d->lines[r].src + column * d->column_step, c) - get(PD_S32, d->zero_point.values, c);
 }
 
 static void check_depthwise(void) {
     const int integer = sum_type == PD_S32;
-    pd_kernel_row rows[KERNEL_ROWS];
-    pd_depthwise d = any_depthwise(rows, between(row->lanes, 3 * row->lanes));
+    pd_kernel_line lines[KERNEL_LINES];
+    pd_depthwise d = any_depthwise(lines, between(build->lanes, 3 * build->lanes));
     const pd_epilogue epilogue = plain_epilogue(integer, own_type, d.channels);
     d.epilogue = between(0, 1) ? &epilogue : NULL;
     const pd_type out_type = d.epilogue ? own_type : sum_type;
     d.out = poisoned(out_type, d.pixels * d.channels), d.out_step = d.channels * pd_size(out_type);
-    row->depthwise(&d);
+    build->depthwise(&d);
     EACH(pixel, d.pixels) EACH(c, d.channels) {
         double sum = 0;
-        EACH(r, d.row_count) EACH(t, d.taps) {
-            const char *const weight = rows[r].weights + t * d.tap_step + c * d.tap_step / d.channels;
+        EACH(r, d.line_count) EACH(t, d.taps) {
+            const char *const weight = lines[r].weights + t * d.tap_step + c * d.tap_step / d.channels;
             sum += depthwise_source(&d, r, t, pixel, c) * get(integer ? b_type : sum_type, weight, 0);
         }
         EXPECT(get(out_type, d.out + pixel * d.out_step, c), finished(d.epilogue, sum, c), 0);
@@ -237,18 +237,18 @@ static void check_depthwise(void) {
 }
 
 static void check_depthwise_gradient(void) {
-    pd_kernel_row rows[KERNEL_ROWS];
-    pd_depthwise d = any_depthwise(rows, between(1, 3) * row->lanes);
-    EACH(r, d.row_count) rows[r].weights = filled(sum_type, d.taps * d.channels, 7, 7);
+    pd_kernel_line lines[KERNEL_LINES];
+    pd_depthwise d = any_depthwise(lines, between(1, 3) * build->lanes);
+    EACH(r, d.line_count) lines[r].weights = filled(sum_type, d.taps * d.channels, 7, 7);
     d.out = factors(sum_type, d.pixels * d.channels), d.total = filled(sum_type, d.channels, 7, 7);
-    row->depthwise(&d);
-    EACH(r, d.row_count) EACH(t, d.taps) EACH(c, d.channels) {
+    build->depthwise(&d);
+    EACH(r, d.line_count) EACH(t, d.taps) EACH(c, d.channels) {
         double sum = 7, total = 7;
         EACH(pixel, d.pixels) {
             const double g = get(sum_type, d.out + pixel * d.out_step, c);
             sum += g * depthwise_source(&d, r, t, pixel, c), total += g;
         }
-        EXPECT(get(sum_type, rows[r].weights + t * d.tap_step, c), sum, 0);
+        EXPECT(get(sum_type, lines[r].weights + t * d.tap_step, c), sum, 0);
         EXPECT(get(sum_type, d.total, c), total, 0);
     }
 }
@@ -272,7 +272,7 @@ static void check_copy(pd_type to_type, pd_type from_type) {
         const double usual = ldexp(between(-9999, 9999), between(-6, 3));
         put(from_type, cell(from, r, c), 0, between(0, 9) ? usual : rare[between(0, 6)]);
     }
-    row->copy(to, from, rows, columns, shifted ? &shift : NULL);
+    build->copy(to, from, rows, columns, shifted ? &shift : NULL);
     EACH(r, rows) EACH(c, columns) {
         const double value = get(from_type, cell(from, r, c), 0) - shifted * get(PD_S32, shift.data, c);
         EXPECT(get(to_type, cell(to, r, c), 0), as_stored(to_type, value), 0);
@@ -310,13 +310,13 @@ static void check_finish(pd_type type) {
     e.steps[0] = (pd_step){(is_smooth ? smooth : exact)[between(0, 4)], 0.5, 0, as_tensor(operand)};
     const pd_block block = {
         .sums = filled(from_type, pixels * channels, integer ? -9999 : -20, integer ? 99999 : 220),
-        .row_step = (planar ? pixels : channels) * row->unit_size,
+        .row_step = (planar ? pixels : channels) * build->unit_size,
         .planar = planar,
         .channels = channels,
         .pixels = pixels,
         .pixel_step = 1,
     };
-    row->finish(&e, &block);
+    build->finish(&e, &block);
     EACH(p, pixels) EACH(c, channels) {
         double v = before_steps(&e, get(from_type, block.sums, planar ? c * pixels + p : p * channels + c), c);
         if (e.step_count) v = step_result(e.steps[0].operation, v, get(operand.type, cell(operand, p, c), 0));
@@ -326,29 +326,29 @@ static void check_finish(pd_type type) {
 }
 
 static void check_correlate(void) {
-    const ptrdiff_t size = row->unit_size, taps = between(1, PD_GRADIENT_TAPS);
-    const ptrdiff_t rows = between(1, 3), columns = between(1, 5 * row->lanes);
+    const ptrdiff_t size = build->unit_size, taps = between(1, PD_GRADIENT_TAPS);
+    const ptrdiff_t lines = between(1, 3), columns = between(1, 5 * build->lanes);
     ptrdiff_t offsets[PD_GRADIENT_TAPS];
     EACH(t, taps) offsets[t] = between(0, 8) * size;
     const pd_correlation c = {
-        .src = factors(sum_type, rows * (columns + 8)),
-        .diff = factors(sum_type, rows * columns),
+        .src = factors(sum_type, lines * (columns + 8)),
+        .diff = factors(sum_type, lines * columns),
         .offsets = offsets,
         .taps = taps,
-        .rows = rows,
+        .lines = lines,
         .columns = columns,
-        .src_row_step = (columns + 8) * size,
-        .diff_row_step = columns * size,
+        .src_line_step = (columns + 8) * size,
+        .diff_line_step = columns * size,
         .sums = filled(sum_type, taps, 7, 7),
         .total = filled(sum_type, 1, 7, 7),
         .sums_step = size,
     };
-    row->correlate(&c);
+    build->correlate(&c);
     EACH(t, taps) {
         double sum = 7, total = 7;
-        EACH(r, rows) EACH(i, columns) {
+        EACH(r, lines) EACH(i, columns) {
             const double g = get(sum_type, c.diff, r * columns + i);
-            sum += g * get(sum_type, c.src + r * c.src_row_step + offsets[t], i), total += g;
+            sum += g * get(sum_type, c.src + r * c.src_line_step + offsets[t], i), total += g;
         }
         EXPECT(get(sum_type, c.sums, t), sum, 0);
         EXPECT(get(sum_type, c.total, 0), total, 0);
@@ -357,9 +357,9 @@ static void check_correlate(void) {
 
 /* The three transforms, around a lane-by-lane product, make a depthwise convolution of one patch. */
 static void check_winograd(const pd_winograd *w) {
-    const ptrdiff_t vectors = between(1, 3), lanes = vectors * row->lanes, step = lanes * row->unit_size;
+    const ptrdiff_t vectors = between(1, 3), lanes = vectors * build->lanes, step = lanes * build->unit_size;
     const ptrdiff_t places = w->patch_height * w->patch_width, kernel_height = w->patch_height - w->height + 1;
-    const ptrdiff_t rows = between(1, w->height), columns = between(1, w->width);
+    const ptrdiff_t lines = between(1, w->height), columns = between(1, w->width);
     const char *const taps = factors(sum_type, 9 * lanes), *const src = factors(sum_type, places * lanes);
     char *const weights = poisoned(sum_type, places * lanes), *const planes = poisoned(sum_type, places * lanes);
     const char *patch[PD_MAX_PATCH];
@@ -368,10 +368,10 @@ static void check_winograd(const pd_winograd *w) {
     w->input(planes, step, patch, vectors);
     EACH(i, places * lanes) put(sum_type, planes, i, get(sum_type, planes, i) * get(sum_type, weights, i));
     const pd_epilogue epilogue = plain_epilogue(0, sum_type, lanes), *const e = between(0, 1) ? &epilogue : NULL;
-    const pd_tile_output output = {
-        poisoned(sum_type, rows * columns * lanes), columns * step, step, rows, columns, 0, e};
+    const pd_winograd_output output = {
+        poisoned(sum_type, lines * columns * lanes), columns * step, step, lines, columns, 0, e};
     EXPECT(w->output(&output, planes, step, vectors), 0, 0);
-    EACH(y, rows) EACH(x, columns) EACH(lane, lanes) {
+    EACH(y, lines) EACH(x, columns) EACH(lane, lanes) {
         double sum = 0;
         EACH(i, kernel_height) EACH(j, 3) {
             sum += get(sum_type, patch[(y + i) * w->patch_width + x + j], lane) *
@@ -389,29 +389,30 @@ typedef struct {
     pd_type a, b, sum, own;
 } arithmetic;
 
-static void check_row(void) {
+static void check_build(void) {
     static const arithmetic arithmetics[] = {
         {"f32", PD_F32, PD_F32, PD_F32, PD_F32},     {"f64", PD_F64, PD_F64, PD_F64, PD_F64},
         {"bf16", PD_BF16, PD_BF16, PD_F32, PD_BF16}, {"words", PD_S16, PD_S16, PD_S32, PD_U8},
         {"bytes", PD_U8, PD_S8, PD_S32, PD_U8},
     };
     const arithmetic *mine = arithmetics;
-    while (strcmp(mine->name, row->arithmetic)) mine++;
+    while (strcmp(mine->name, build->arithmetic)) mine++;
     a_type = mine->a, b_type = mine->b, sum_type = mine->sum, own_type = mine->own;
-    per_unit = row->unit_size / pd_size(a_type), comparisons = 0;
+    per_unit = build->unit_size / pd_size(a_type), comparisons = 0;
 
     EACH(round, ROUNDS) {
-        EACH(v, round % 10 ? 0 : row->max_vectors) EACH(r, row->max_rows[v + 1]) check_tile(v + 1, r + 1), end_round();
+        EACH(v, round % 10 ? 0 : build->max_vectors)
+        EACH(r, build->max_rows[v + 1]) check_tile(v + 1, r + 1), end_round();
         check_depthwise(), end_round();
-        if (!row->copy) continue;
+        if (!build->copy) continue;
         check_copy(round % 9, round / 9 % 9), end_round();
         check_finish(round % 9), end_round();
         check_finish(sum_type), end_round();
         check_depthwise_gradient(), end_round();
         check_correlate(), end_round();
-        check_winograd(&row->winograd[round % PD_WINOGRAD_SIZES]), end_round();
+        check_winograd(&build->winograd[round % PD_WINOGRAD_SIZES]), end_round();
     }
-    printf("%s %s: %td values match\n", row->isa, row->arithmetic, comparisons);
+    printf("%s %s: %td values match\n", build->isa, build->arithmetic, comparisons);
 }
 
 int main(int count, char **arguments) {
@@ -420,7 +421,7 @@ int main(int count, char **arguments) {
     for (const pd_isa *isa = isas, *end = isas + pd_list_isas(isas); isa < end; isa++) {
         if (!isa->supported) continue;
         best = isa->name;
-        for (int build = 0; (row = isa->builds[build]); build++) check_row();
+        for (int index = 0; (build = isa->builds[index]); index++) check_build();
     }
     if (count == 2 && !strcmp(best, arguments[1])) return 0;
     printf("the best instruction set is %s, which is not the one expected\n", best);

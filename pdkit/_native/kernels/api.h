@@ -5,7 +5,10 @@
 
    A *unit* is what one lane of a product consumes: one float32 or float64, two bfloat16, two int16 ("words") or
    four 8-bit integers ("bytes": unsigned source, signed weights). Sums are float32, float64 or int32, so a sum
-   and a unit have the same size. Integer sums wrap around and never saturate. */
+   and a unit have the same size. Integer sums wrap around and never saturate.
+
+   A *row* belongs to a matrix or a tile. A *line* is the pixels of an image, or the taps of a filter, along the width.
+ */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -84,11 +87,11 @@ typedef struct {
        sum[row][lane] = sum over taps, and k < depth, of
            dot(unit at tap.a[row] + a_offset + k * a_step, unit `lane` at b + tap.b + k * b_step)
 
-   With bytes, the row before each tap's first (k = -1) holds the int32 sums of that tap's weights, and
+   With bytes, the units before each tap's first (k = -1) are the int32 sums of that tap's weights, and
    zero_point times those is taken off. If `accumulate`, what `sums` holds is added. The result goes to `sums` or,
    given an epilogue, through it to dst[row] + dst_offset; that epilogue has no steps, is not exact, and stores the
    arithmetic's own type (any 8-bit one for integers). It leaves out the last vector's `missing_lanes`, which must
-   be 0 unless the row masks lanes. All this happens `repeats` times, each `advance` moving its
+   be 0 unless the build masks lanes. All this happens `repeats` times, each `advance` moving its
    pointers on. `prefetch` moves on a step for each k, and is fetched at least every other one.
    A store also prefetches `dst_ahead` further on, unless that is 0. */
 typedef struct {
@@ -114,9 +117,9 @@ typedef struct {
 
 typedef void (*pd_tile_kernel)(const pd_tile *tile);
 
-/* Part of one output row of a depthwise convolution, for at least one vector of channels:
+/* Part of one output line of a depthwise convolution, for at least one vector of channels:
 
-       sum[pixel][c] = sum over kernel rows and taps of
+       sum[pixel][c] = sum over kernel lines and taps of
            (src[first_column + pixel * stride + tap * dilation][c] - zero_point[c]) * weights[tap][c]
 
    Columns outside 0 <= column < width add nothing. The source has the arithmetic's own type, uint8 for integers.
@@ -128,11 +131,11 @@ typedef void (*pd_tile_kernel)(const pd_tile *tile);
 typedef struct {
     const char *src;
     char *weights;
-} pd_kernel_row;
+} pd_kernel_line;
 
 typedef struct {
-    const pd_kernel_row *rows;
-    ptrdiff_t row_count, taps, tap_step;
+    const pd_kernel_line *lines;
+    ptrdiff_t line_count, taps, tap_step;
     ptrdiff_t width, column_step, first_column, stride, dilation;
     ptrdiff_t pixels, channel, channels;
     pd_channels zero_point;
@@ -140,7 +143,7 @@ typedef struct {
     const pd_epilogue *epilogue;
     char *out, *total;
     ptrdiff_t out_step;
-    ptrdiff_t src_ahead, out_ahead; /* unless 0, how far on to prefetch the next source and output rows */
+    ptrdiff_t src_ahead, out_ahead; /* unless 0, how far on to prefetch the next source and output lines */
 } pd_depthwise;
 
 /* Over a rectangle of reals, for up to PD_GRADIENT_TAPS taps:
@@ -148,7 +151,7 @@ typedef struct {
 typedef struct {
     const char *src, *diff;
     const ptrdiff_t *offsets;
-    ptrdiff_t taps, rows, columns, src_row_step, diff_row_step;
+    ptrdiff_t taps, lines, columns, src_line_step, diff_line_step;
     char *sums, *total;
     ptrdiff_t sums_step;
 } pd_correlation;
@@ -156,9 +159,9 @@ typedef struct {
 /* Where a Winograd tile's outputs go: as sums, or through an epilogue as in the tile product. */
 typedef struct {
     char *out;
-    ptrdiff_t row_step, column_step, rows, columns, channel;
+    ptrdiff_t line_step, column_step, lines, columns, channel;
     const pd_epilogue *epilogue;
-} pd_tile_output;
+} pd_winograd_output;
 
 /* The transforms for one tile size. Transformed values lie in planes, one for each position of the patch. */
 typedef struct {
@@ -166,7 +169,7 @@ typedef struct {
     void (*weights)(char *planes, const char *taps, ptrdiff_t plane_step, ptrdiff_t vectors);
     void (*input)(char *planes, ptrdiff_t plane_step, const char *const *patch, ptrdiff_t vectors);
     /* Returns nonzero on meeting a sum that is not finite, before storing any of that vector's outputs. */
-    int (*output)(const pd_tile_output *output, const char *planes, ptrdiff_t plane_step, ptrdiff_t vectors);
+    int (*output)(const pd_winograd_output *output, const char *planes, ptrdiff_t plane_step, ptrdiff_t vectors);
 } pd_winograd;
 
 enum { PD_WINOGRAD_4X4, PD_WINOGRAD_2X2, PD_WINOGRAD_1X4, PD_WINOGRAD_SIZES };
@@ -177,7 +180,7 @@ typedef struct {
     int lanes, unit_size, max_vectors, masks_lanes;
     int max_rows[PD_MAX_VECTORS + 1];
     pd_tile_kernel tile[PD_MAX_VECTORS + 1][PD_MAX_ROWS + 1]; /* [vectors][rows] */
-    void (*depthwise)(const pd_depthwise *row);
+    void (*depthwise)(const pd_depthwise *line);
     /* to = from - shift, converted as the epilogue stores. `shift` is null, or int32 zero points, dense or repeated. */
     void (*copy)(pd_matrix to, pd_matrix from, ptrdiff_t rows, ptrdiff_t columns, const pd_matrix *shift);
     void (*finish)(const pd_epilogue *epilogue, const pd_block *block);

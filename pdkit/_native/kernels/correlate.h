@@ -2,6 +2,8 @@
 #pragma once
 #include "vector.h"
 
+INLINE vreal load_reals(const char *from, ptrdiff_t lanes) { return (vreal)load_lanes(from, lanes, sizeof(real)); }
+
 INLINE void add_lanes_to(char *sum, vreal v) {
     real total = 0;
     UNROLLED(i, LANES) total += v[i];
@@ -10,15 +12,14 @@ INLINE void add_lanes_to(char *sum, vreal v) {
 
 INLINE void correlate_taps(const pd_correlation *c, const int taps) {
     vreal sums[PD_GRADIENT_TAPS] = {0}, total = {0};
-    for (ptrdiff_t row = 0; row < c->rows; row++)
+    for (ptrdiff_t line = 0; line < c->lines; line++)
         for (ptrdiff_t column = 0; column < c->columns; column += LANES) {
-            const char *src = c->src + row * c->src_row_step + column * sizeof(real);
+            const char *src = c->src + line * c->src_line_step + column * sizeof(real);
+            const char *diff = c->diff + line * c->diff_line_step + column * sizeof(real);
             const ptrdiff_t lanes = c->columns - column;
-            const vreal g =
-                (vreal)load_lanes(c->diff + row * c->diff_row_step + column * sizeof(real), lanes, sizeof(real));
-            UNROLLED(t, taps)
-                sums[t] = multiply_add((vreal)load_lanes(src + c->offsets[t], lanes, sizeof(real)), g, sums[t]);
-            total += g;
+            const vreal gradient = load_reals(diff, lanes);
+            UNROLLED(t, taps) sums[t] = multiply_add(load_reals(src + c->offsets[t], lanes), gradient, sums[t]);
+            total += gradient;
         }
     UNROLLED(t, taps) add_lanes_to(c->sums + t * c->sums_step, sums[t]);
     if (c->total) add_lanes_to(c->total, total);

@@ -10,8 +10,9 @@ INLINE ptrdiff_t lanes_of(int vector, int vectors, ptrdiff_t last_lanes) {
     return vector == vectors - 1 ? last_lanes : LANES;
 }
 
-enum { ROUNDS = 4 };
+enum { ROUNDS = 4, CACHE_LINE = 64 };
 
+/* One step of depth: each row's unit by each vector of b. */
 INLINE void add_round(vsum sums[][PD_MAX_VECTORS], const pd_tap *tap, ptrdiff_t offset, const char *b, const int rows,
                       const int vectors) {
     vsum b_vectors[PD_MAX_VECTORS];
@@ -30,11 +31,71 @@ INLINE void store_tile(char *const *dst, ptrdiff_t offset, ptrdiff_t ahead, vsum
     UNROLLED(r, rows) {
         char *const row = dst[r] + offset;
         if (ahead)
-            for (int line = 0; line < vectors * LANES * pd_size(OWN_TYPE); line += 64)
-                __builtin_prefetch(row + ahead + line, 1, 3);
+            for (int byte = 0; byte < vectors * LANES * pd_size(OWN_TYPE); byte += CACHE_LINE)
+                __builtin_prefetch(row + ahead + byte, 1, 3);
         UNROLLED(v, vectors)
             store_finished(row + v * LANES * pd_size(OWN_TYPE), values[r][v], lanes_of(v, vectors, last_lanes));
     }
+}
+
+/* What every row starts from: the epilogue's own start and, for bytes, the correction for the zero point. */
+INLINE void start_sums(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, const char *b_start, const int rows,
+                       const int vectors, ptrdiff_t last_lanes) {
+    vsum start[PD_MAX_VECTORS];
+    UNROLLED(v, vectors)
+        start[v] = starting_sums(t->epilogue, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
+#if IS(bytes)
+    if (t->zero_point != DOT_BYTES_BIAS) {
+        vi32 weight_sums[PD_MAX_VECTORS] = {0};
+        for (const pd_tap *tap = t->taps; tap < t->taps + t->tap_count; tap++)
+            UNROLLED(v, vectors) weight_sums[v] += (vi32)load(b_start + tap->b - t->b_step + v * VECTOR_BYTES);
+        UNROLLED(v, vectors) start[v] -= weight_sums[v] * (t->zero_point - DOT_BYTES_BIAS);
+    }
+#else
+    (void)b_start;
+#endif
+    UNROLLED(r, rows)
+        UNROLLED(v, vectors) sums[r][v] = start[v];
+}
+
+/* All the depth of one tap. Returns where the prefetching has got to. */
+INLINE const char *add_tap(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, const pd_tap *tap, ptrdiff_t offset,
+                           const char *b, const char *prefetch, int dense, const int rows, const int vectors) {
+    ptrdiff_t remaining = t->depth;
+    /* With constant steps, several rounds share one update of the pointers. */
+    for (; dense && remaining >= ROUNDS; remaining -= ROUNDS) {
+        UNROLLED(k, ROUNDS) {
+            add_round(sums, tap, offset + k * sizeof(real), b + k * vectors * VECTOR_BYTES, rows, vectors);
+            if (k % 2 == 0) __builtin_prefetch(prefetch + k * t->prefetch_step, 0, 2);
+        }
+        prefetch += ROUNDS * t->prefetch_step;
+        b += ROUNDS * vectors * VECTOR_BYTES;
+        offset += ROUNDS * sizeof(real);
+    }
+#pragma GCC unroll 1
+    for (; remaining; remaining--) {
+        add_round(sums, tap, offset, b, rows, vectors);
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += t->prefetch_step;
+        b += t->b_step;
+        offset += t->a_step;
+    }
+    return prefetch;
+}
+
+/* Take the sums through the epilogue to dst. */
+INLINE void finish_tile(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, ptrdiff_t repeat, const int rows,
+                        const int vectors, ptrdiff_t last_lanes) {
+    UNROLLED(v, vectors) {
+        const affine a = load_own_affine(t->epilogue, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
+        UNROLLED(r, rows) sums[r][v] = finished(&a, sums[r][v]);
+    }
+    const ptrdiff_t offset = t->dst_offset + repeat * t->dst_advance;
+    char *const *const dst = t->dst;
+    if (last_lanes >= LANES) /* a constant, so that whole vectors need no masks */
+        store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, LANES);
+    else
+        store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, last_lanes);
 }
 
 INLINE void tile_product(const pd_tile *t, const int rows, const int vectors) {
@@ -43,39 +104,13 @@ INLINE void tile_product(const pd_tile *t, const int rows, const int vectors) {
     const ptrdiff_t last_lanes = MASKS_LANES ? LANES - t->missing_lanes : LANES;
     for (ptrdiff_t repeat = 0; repeat < t->repeats; repeat++) {
         const char *const b_start = t->b + repeat * t->b_advance;
-        const pd_tap *const last_tap = t->taps + t->tap_count;
-        vsum start[PD_MAX_VECTORS], sums[PD_MAX_ROWS][PD_MAX_VECTORS];
-        UNROLLED(v, vectors)
-            start[v] = starting_sums(t->epilogue, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
-#if IS(bytes)
-        if (t->zero_point != DOT_BYTES_BIAS) {
-            vi32 weight_sums[PD_MAX_VECTORS] = {0};
-            for (const pd_tap *tap = t->taps; tap < last_tap; tap++)
-                UNROLLED(v, vectors) weight_sums[v] += (vi32)load(b_start + tap->b - t->b_step + v * VECTOR_BYTES);
-            UNROLLED(v, vectors) start[v] -= weight_sums[v] * (t->zero_point - DOT_BYTES_BIAS);
-        }
-#endif
-        UNROLLED(r, rows)
-            UNROLLED(v, vectors) sums[r][v] = start[v];
-
-        for (const pd_tap *tap = t->taps; tap < last_tap; tap++) {
-            const char *b = b_start + tap->b;
-            ptrdiff_t offset = t->a_offset + repeat * t->a_advance, remaining = t->depth;
-            /* With constant steps, several rounds share one update of the pointers. */
-            for (; dense && remaining >= ROUNDS; remaining -= ROUNDS) {
-                UNROLLED(k, ROUNDS) {
-                    add_round(sums, tap, offset + k * sizeof(real), b + k * vectors * VECTOR_BYTES, rows, vectors);
-                    if (k % 2 == 0) __builtin_prefetch(prefetch + k * t->prefetch_step, 0, 2);
-                }
-                prefetch += ROUNDS * t->prefetch_step, b += ROUNDS * vectors * VECTOR_BYTES,
-                    offset += ROUNDS * sizeof(real);
-            }
-#pragma GCC unroll 1
-            for (; remaining; remaining--) {
-                add_round(sums, tap, offset, b, rows, vectors);
-                __builtin_prefetch(prefetch, 0, 2);
-                prefetch += t->prefetch_step, b += t->b_step, offset += t->a_step;
-            }
+        const pd_tap *const end = t->taps + t->tap_count;
+        vsum sums[PD_MAX_ROWS][PD_MAX_VECTORS];
+        start_sums(sums, t, b_start, rows, vectors, last_lanes);
+        for (const pd_tap *tap = t->taps; tap < end; tap++) {
+            const char *const b = b_start + tap->b;
+            const ptrdiff_t a_offset = t->a_offset + repeat * t->a_advance;
+            prefetch = add_tap(sums, t, tap, a_offset, b, prefetch, dense, rows, vectors);
         }
 
         char *const memory = t->sums + repeat * t->sums_advance;
@@ -88,16 +123,7 @@ INLINE void tile_product(const pd_tile *t, const int rows, const int vectors) {
                 UNROLLED(v, vectors) store(memory + r * step + v * VECTOR_BYTES, (vreal)sums[r][v]);
             continue;
         }
-        UNROLLED(v, vectors) {
-            const affine a = load_own_affine(t->epilogue, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
-            UNROLLED(r, rows) sums[r][v] = finished(&a, sums[r][v]);
-        }
-        const ptrdiff_t offset = t->dst_offset + repeat * t->dst_advance;
-        char *const *const dst = t->dst;
-        if (last_lanes >= LANES)
-            store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, LANES);
-        else
-            store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, last_lanes);
+        finish_tile(sums, t, repeat, rows, vectors, last_lanes);
     }
 }
 

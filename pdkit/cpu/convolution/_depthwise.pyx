@@ -2,7 +2,7 @@
 
 cimport cython
 
-from pdkit._native.api cimport pd_depthwise, pd_kernel_row, pd_size, pd_tensor
+from pdkit._native.api cimport pd_depthwise, pd_kernel_line, pd_size, pd_tensor
 from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, source_position, weights_tap
 
 
@@ -21,7 +21,7 @@ cdef class DepthwiseDriver(Driver):
         self.stages_source = staged
         if staged:
             self.reserve_window(most_channels * pd_size(self.staged_type))
-        self.rows_at = self.reserve(self.kernel[0] * self.kernel[1] * sizeof(pd_kernel_row))
+        self.rows_at = self.reserve(self.kernel[0] * self.kernel[1] * sizeof(pd_kernel_line))
         if not self.stores_in_place:
             self.sums_at = self.reserve(self.box[1] * self.box[2] * self.sums_step)
 
@@ -29,12 +29,12 @@ cdef class DepthwiseDriver(Driver):
         cdef pd_depthwise row
         row.channel, row.channels = job.first_part, job.end_part - job.first_part
         cdef pd_tensor window = self.window(call, job, row.channel, row.channels)
-        cdef pd_kernel_row *kernel_rows = <pd_kernel_row *> (job.workspace + self.rows_at)
+        cdef pd_kernel_line *kernel_rows = <pd_kernel_line *> (job.workspace + self.rows_at)
         cdef char *sums = job.workspace + self.sums_at
         cdef Py_ssize_t d, h, kd, kh, y, z, tap_bytes = self.groups * self.weight_size
         cdef Py_ssize_t plane = job.counts[1] * job.counts[2]
         cdef char *weights = call.weights + row.channel * self.weight_size
-        row.rows, row.taps, row.tap_step = kernel_rows, job.phases[2].taps, job.phases[2].tap_step * tap_bytes
+        row.lines, row.taps, row.tap_step = kernel_rows, job.phases[2].taps, job.phases[2].tap_step * tap_bytes
         row.width, row.column_step = self.source.sizes[2], window.stride[4]
         row.first_column = source_position(job, 2, 0, 0)
         row.stride, row.dilation, row.pixels = job.phases[2].stride, job.phases[2].dilation, job.counts[2]
@@ -48,15 +48,15 @@ cdef class DepthwiseDriver(Driver):
 
         for d in range(job.counts[0]):
             for h in range(job.counts[1]):
-                row.row_count = 0
+                row.line_count = 0
                 for kd in range(job.phases[0].taps):
                     for kh in range(job.phases[1].taps):
                         z, y = source_position(job, 0, d, kd), source_position(job, 1, h, kh)
                         if 0 <= z < self.source.sizes[0] and 0 <= y < self.source.sizes[1]:
-                            kernel_rows[row.row_count] = pd_kernel_row(
+                            kernel_rows[row.line_count] = pd_kernel_line(
                                 window.data + z * window.stride[2] + y * window.stride[3],
                                 weights + weights_tap(job, self.kernel, kd, kh, 0) * tap_bytes)
-                            row.row_count += 1
+                            row.line_count += 1
                 row.out = (self.result_at(call, job, row.channel, d, h, 0) if self.stores_in_place
                            else sums + h * row.pixels * self.sums_step)
                 self.kernels.depthwise(&row)

@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from pdkit._native.api cimport (
-    PD_GRADIENT_TAPS, ceil_div, element, pd_correlation, pd_depthwise, pd_kernel_row, pd_tap, pd_tensor, pd_tile,
+    PD_GRADIENT_TAPS, ceil_div, element, pd_correlation, pd_depthwise, pd_kernel_line, pd_tap, pd_tensor, pd_tile,
     round_up
 )
 from pdkit.cpu.convolution._gradient_driver cimport Block, Box, Call, GradientDriver
@@ -194,8 +194,8 @@ cdef class PlanarGradientDriver(PatchDriver):
         cdef pd_correlation c
         cdef Py_ssize_t channel, index, tap
         cdef char *sums
-        c.rows, c.columns, c.sums_step = box.counts[1], box.counts[2], self.row_bytes
-        c.src_row_step, c.diff_row_step = src.stride[3], diff.stride[3]
+        c.lines, c.columns, c.sums_step = box.counts[1], box.counts[2], self.row_bytes
+        c.src_line_step, c.diff_line_step = src.stride[3], diff.stride[3]
         for channel in range(block.channels):
             sums = block.sums + channel // self.lanes * self.panel_bytes + channel % self.lanes * self.unit
             c.diff, c.total = diff.data + channel * self.diff_plane, sums + self.panel_bytes - self.row_bytes
@@ -227,12 +227,12 @@ cdef class DepthwiseGradientDriver(GradientDriver):
             nbytes *= min((self.box[axis] - 1) * phase.stride + (phase.taps - 1) * phase.dilation + 1,
                           self.src.sizes[axis])
         self.src_at, self.diff_at = self.reserve(nbytes), self.reserve(self.box_pixels * self.row_bytes)
-        self.rows_at = self.reserve(self.phases[0].taps * self.phases[1].taps * sizeof(pd_kernel_row))
+        self.rows_at = self.reserve(self.phases[0].taps * self.phases[1].taps * sizeof(pd_kernel_line))
 
     cdef void add_box(self, const Call *call, const Block *block, const Box *box) noexcept nogil:
         cdef const Phase *phases = &self.phases[0]
         cdef pd_tensor src = call.src.tensor, diff
-        cdef pd_kernel_row *kernel_rows = <pd_kernel_row *> (block.workspace + self.rows_at)
+        cdef pd_kernel_line *kernel_rows = <pd_kernel_line *> (block.workspace + self.rows_at)
         cdef Py_ssize_t h, kd, kh, y, z
         cdef pd_depthwise row
         # Less than a vector of channels is staged, and the kernel's other lanes are never written out.
@@ -246,7 +246,7 @@ cdef class DepthwiseGradientDriver(GradientDriver):
             diff = self.stage_diff(call, block, box, block.channel, block.channels, self.unit, self.row_bytes)
 
         memset(&row, 0, sizeof(row))
-        row.rows, row.taps, row.tap_step = kernel_rows, phases[2].taps, self.row_bytes
+        row.lines, row.taps, row.tap_step = kernel_rows, phases[2].taps, self.row_bytes
         row.width, row.column_step, row.out_step = self.src.sizes[2], src.stride[4], diff.stride[4]
         row.first_column, row.stride = phases[2].origin + box.low[2] * phases[2].stride, phases[2].stride
         row.dilation, row.pixels, row.channels = phases[2].dilation, box.counts[2], max(block.channels, self.lanes)
@@ -254,16 +254,16 @@ cdef class DepthwiseGradientDriver(GradientDriver):
         if self.streams:
             row.src_ahead, row.out_ahead = src.stride[3], diff.stride[3]
         for h in range(box.counts[1]):
-            row.out, row.row_count = diff.data + h * diff.stride[3], 0
+            row.out, row.line_count = diff.data + h * diff.stride[3], 0
             for kd in range(phases[0].taps):
                 for kh in range(phases[1].taps):
                     z = phases[0].origin + box.low[0] * phases[0].stride + kd * phases[0].dilation
                     y = phases[1].origin + (box.low[1] + h) * phases[1].stride + kh * phases[1].dilation
                     if 0 <= z < self.src.sizes[0] and 0 <= y < self.src.sizes[1]:
-                        kernel_rows[row.row_count] = pd_kernel_row(
+                        kernel_rows[row.line_count] = pd_kernel_line(
                             element(&src, 0, 0, z, y,
                                     0), block.sums + (kd * phases[1].taps + kh) * row.taps * self.row_bytes)
-                        row.row_count += 1
+                        row.line_count += 1
             self.kernels.depthwise(&row)
 
     cdef pd_tensor stage_window(self, const Call *call, const Block *block, const Box *box) noexcept nogil:

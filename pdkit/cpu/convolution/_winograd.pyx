@@ -8,7 +8,7 @@ cimport cython
 from libc.string cimport memset
 
 from pdkit._native.api cimport (
-    PD_MAX_PATCH, PD_MAX_ROWS, ceil_div, element, pd_size, pd_tap, pd_tensor, pd_tile, pd_tile_output, pd_winograd,
+    PD_MAX_PATCH, PD_MAX_ROWS, ceil_div, element, pd_size, pd_tap, pd_tensor, pd_tile, pd_winograd_output, pd_winograd,
     round_up
 )
 from pdkit._native.buffers cimport vector_address
@@ -205,20 +205,20 @@ cdef class WinogradDriver(Driver):
         cdef bint in_place = finishes and not self.planar_result
         cdef char *products = job.workspace + self.products_at
         cdef char *sums = job.workspace + self.sums_at
-        cdef pd_tile_output output
+        cdef pd_winograd_output output
         output.channel = panel // self.panels * self.out_channels + panel % self.panels * self.vectors * self.lanes
         output.epilogue = &call.epilogue if finishes else NULL
-        output.row_step, output.column_step = job.counts[2] * self.row_bytes, self.row_bytes
+        output.line_step, output.column_step = job.counts[2] * self.row_bytes, self.row_bytes
         if in_place:
-            output.row_step, output.column_step = call.epilogue.dst.stride[3], call.epilogue.dst.stride[4]
+            output.line_step, output.column_step = call.epilogue.dst.stride[3], call.epilogue.dst.stride[4]
         cdef char *origin = self.result_at(call, job, output.channel, 0, 0, 0) if in_place else sums
 
         for down in range(ceil_div(job.counts[1], self.transforms.height)):
             h = down * self.transforms.height
-            output.rows = min(self.transforms.height, job.counts[1] - h)
+            output.lines = min(self.transforms.height, job.counts[1] - h)
             for across in range(ceil_div(job.counts[2], self.transforms.width)):
                 w = across * self.transforms.width
-                output.out = origin + h * output.row_step + w * output.column_step
+                output.out = origin + h * output.line_step + w * output.column_step
                 output.columns = min(self.transforms.width, job.counts[2] - w)
                 if self.transforms.output(&output, products, self.product_plane_bytes, vectors):
                     self.recompute(call, job, window, panel, h, w, &output)
@@ -229,7 +229,7 @@ cdef class WinogradDriver(Driver):
                          0, finishes)
 
     cdef void recompute(self, const Call *call, const Job *job, const pd_tensor *window, Py_ssize_t panel, Py_ssize_t h,
-                        Py_ssize_t w, const pd_tile_output *output) noexcept nogil:
+                        Py_ssize_t w, const pd_winograd_output *output) noexcept nogil:
         """One tile by the direct algorithm, which keeps a NaN or infinity to the windows that hold it."""
         cdef const char *patch[PD_MAX_PATCH]
         cdef char *dst[PD_MAX_ROWS]
@@ -241,8 +241,8 @@ cdef class WinogradDriver(Driver):
         tile.a_step, tile.b_step = self.unit, self.row_bytes
         tile.b = tile.prefetch = call.weights + ((panel + 1) * self.planes - self.taps) * self.plane_bytes
         tile.epilogue, tile.channel, tile.dst, tile.sums_step = output.epilogue, output.channel, dst, output.column_step
-        for y in range(output.rows):
-            tile.tap_count, tile.sums = 0, output.out + y * output.row_step
+        for y in range(output.lines):
+            tile.tap_count, tile.sums = 0, output.out + y * output.line_step
             for kd in range(self.kernel[0]):
                 self.find_patch(job, window, kd, h, w, patch)
                 for tap in range(slice_taps if self.has_slice(job, kd) else 0):
