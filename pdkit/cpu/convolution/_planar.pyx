@@ -9,6 +9,7 @@ from libc.string cimport memset
 from pdkit._native.api cimport PD_MAX_ROWS, ceil_div, pd_block, pd_tap, pd_tensor, pd_tile, round_up
 from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, weights_tap
 from pdkit.cpu.engine._staging cimport Patch, Phase, lay_out_patch, patch_offset, stage_patch
+from pdkit.cpu.engine._tiling cimport even_share, odd_cache_lines
 
 cdef enum:
     # Every tap is done for about this many input channels before the next ones, while their planes are in L1.
@@ -18,105 +19,132 @@ cdef enum:
 @cython.final
 @cython.auto_pickle(False)
 cdef class PlanarDriver(Driver):
-    cdef Py_ssize_t vectors, channel_run, plane_bytes, sums_bytes, planes_at, taps_at, sums_at
+    cdef Py_ssize_t vectors, channel_run, filter_bytes
+    # One channel's staged patch, and one channel's sums.
+    cdef Py_ssize_t plane_bytes, sums_bytes
+    cdef Py_ssize_t planes_at, taps_at, sums_at
 
     def __init__(self, problem, sweep, kernels, staged_type, blocking):
         super().__init__(problem, sweep, kernels, staged_type, blocking)
+        self.vectors = self.kernels.max_vectors
+        self.channel_run = self.in_channels
+        for run in range(CHANNEL_RUN // 2, CHANNEL_RUN + 1):
+            if self.in_channels % run == 0:
+                self.channel_run = run
+        self.filter_bytes = self.taps * self.in_channels * self.unit
+        self.weights_bytes = self.groups * self.out_channels * self.filter_bytes
+
+        cdef Patch patch = self.largest_patch()
+        # A tile may run a vector past the end.
+        self.plane_bytes = odd_cache_lines((patch.pixels + self.lanes) * self.unit)
+        self.sums_bytes = odd_cache_lines((self.box[1] * patch.step[1] + self.lanes) * self.unit)
+        most_groups = self.parts - (self.chunks - 1) * self.parts_per_job  # the last job takes what is left over
+        self.planes_at = self.reserve(<object> most_groups * self.in_channels * self.plane_bytes)
+        self.taps_at = self.reserve(<object> self.taps * (self.in_channels // self.channel_run) * sizeof(pd_tap))
+        self.sums_at = self.reserve(<object> most_groups * self.out_channels * self.sums_bytes)
+
+    cdef Patch largest_patch(self) noexcept:
+        """That of the phase with the most taps along each axis."""
         cdef Patch patch
         cdef Phase phases[3]
         cdef Py_ssize_t axis, index
-        self.vectors, self.channel_run = self.kernels.max_vectors, self.in_channels
-        for index in range(CHANNEL_RUN // 2, CHANNEL_RUN + 1):
-            if self.in_channels % index == 0:
-                self.channel_run = index
-        self.weights_bytes = self.groups * self.out_channels * self.taps * self.in_channels * self.unit
-        for axis in range(3):  # the phase with the most taps has the largest patch
+        for axis in range(3):
             phases[axis] = self.phases[axis][0]
             for index in range(self.phase_counts[axis]):
                 if self.phases[axis][index].taps > phases[axis].taps:
                     phases[axis] = self.phases[axis][index]
         lay_out_patch(&patch, phases, self.box)
-        # A tile may run past the end. An odd number of cache lines spreads the planes over the cache's sets.
-        self.plane_bytes = round_up((patch.pixels + self.lanes) * self.unit, 128) + 64
-        self.sums_bytes = round_up((self.box[1] * patch.step[1] + self.lanes) * self.unit, 128) + 64
-        most_groups = self.parts - (self.chunks - 1) * self.parts_per_job
-        self.planes_at = self.reserve(<object> most_groups * self.in_channels * self.plane_bytes)
-        self.taps_at = self.reserve(<object> self.taps * (self.in_channels // self.channel_run) * sizeof(pd_tap))
-        self.sums_at = self.reserve(<object> most_groups * self.out_channels * self.sums_bytes)
+        return patch
 
     cdef void compute(self, const Call *call, const Job *job) noexcept nogil:
         cdef Patch patch
-        cdef pd_tensor planes
         cdef pd_tile tile
-        cdef Py_ssize_t groups = job.end_part - job.first_part, width = job.counts[2], h
         lay_out_patch(&patch, job.phases, job.counts)
-        planes.data, planes.type = job.workspace + self.planes_at, self.staged_type
-        planes.stride[1], planes.stride[4] = self.plane_bytes, self.unit
-        stage_patch(&call.source, &patch, job.phases, job.low, planes, job.image, job.first_part * self.in_channels,
-                    groups * self.in_channels)
+        self.stage_planes(call, job, &patch)
         self.list_taps(call, job, &patch, &tile)
 
-        cdef Py_ssize_t pitch = patch.step[1]
-        # Running straight through the gaps between rows wastes less than ending each row on a part of a tile.
-        if pitch <= round_up(width, self.lanes * (self.vectors if self.out_channels < 3 else 1)):
-            self.multiply(job, &tile, 0, (job.counts[1] - 1) * pitch + width)
+        cdef Py_ssize_t height = job.counts[1], width = job.counts[2], line_step = patch.step[1], h
+        cdef Py_ssize_t grain = self.lanes * (self.vectors if self.out_channels < 3 else 1)
+        # Running straight through the gaps between lines wastes less than ending each line on a fraction of a tile.
+        if line_step <= round_up(width, grain):
+            self.multiply(job, &tile, 0, (height - 1) * line_step + width)
         else:
-            for h in range(job.counts[1]):
-                self.multiply(job, &tile, h * pitch, width)
+            for h in range(height):
+                self.multiply(job, &tile, h * line_step, width)
+        self.deliver_lines(call, job, line_step)
 
-        cdef pd_block block = block_of(job.workspace + self.sums_at, self.sums_bytes,
-                                       job.first_part * self.out_channels,
-                                       groups * self.out_channels, width * job.counts[1] if pitch == width else width)
-        block.planar = True
-        for h in range(1 if pitch == width else job.counts[1]):
-            self.deliver(call, job, block, h * width, False)
-            block.sums += pitch * self.unit
+    cdef inline void stage_planes(self, const Call *call, const Job *job, const Patch *patch) noexcept nogil:
+        cdef Py_ssize_t channel = job.first_part * self.in_channels
+        cdef Py_ssize_t channels = (job.end_part - job.first_part) * self.in_channels
+        cdef pd_tensor planes
+        planes.data, planes.type = job.workspace + self.planes_at, self.staged_type
+        planes.stride[1], planes.stride[4] = self.plane_bytes, self.unit
+        stage_patch(&call.source, patch, job.phases, job.low, planes, job.image, channel, channels)
 
     cdef void list_taps(self, const Call *call, const Job *job, const Patch *patch, pd_tile *tile) noexcept nogil:
-        """The inner loop runs over input channels or, if a kernel row is longer, along that."""
+        """The tile's depth runs over input channels or, if a kernel line is longer, along that."""
         cdef const Phase *phases = &job.phases[0]
         cdef pd_tap *tap = <pd_tap *> (job.workspace + self.taps_at)
-        cdef bint along_row = self.in_channels < phases[2].taps and phases[2].dilation % phases[2].stride == 0
-        cdef Py_ssize_t kd, kh, kw, run, channel, r, tap_bytes = self.in_channels * self.unit
+        cdef bint along_line = self.in_channels < phases[2].taps and phases[2].dilation % phases[2].stride == 0
+        cdef Py_ssize_t channels_per_tap = 1 if along_line else self.channel_run
+        cdef Py_ssize_t taps_per_line = 1 if along_line else phases[2].taps
+        cdef Py_ssize_t kd, kh, kw, r, channel = 0, tap_bytes = self.in_channels * self.unit
+        cdef const char *weights
         memset(tile, 0, sizeof(pd_tile))
         tile.taps, tile.sums_step, tile.prefetch = tap, self.sums_bytes, job.workspace
-        tile.depth, tile.a_step, tile.b_step = self.channel_run, self.unit, self.plane_bytes
-        if along_row:
+        if along_line:
             tile.depth, tile.a_step = phases[2].taps, phases[2].tap_step * tap_bytes
             tile.b_step = patch_offset(patch, phases, 0, 0, 1) * self.unit
-        for run in range(self.in_channels if along_row else self.in_channels // self.channel_run):
-            channel = run if along_row else run * self.channel_run
+        else:
+            tile.depth, tile.a_step, tile.b_step = self.channel_run, self.unit, self.plane_bytes
+        while channel < self.in_channels:
+            weights = call.weights + channel * self.unit
             for kd in range(phases[0].taps):
                 for kh in range(phases[1].taps):
-                    for kw in range(1 if along_row else phases[2].taps):
-                        tap.b = patch_offset(patch, phases, kd, kh, kw) * self.unit + channel * self.plane_bytes
-                        tap.a[0] = (call.weights + weights_tap(job, self.kernel, kd, kh, kw) * tap_bytes
-                                    + channel * self.unit)
+                    for kw in range(taps_per_line):
+                        tap.b = channel * self.plane_bytes + patch_offset(patch, phases, kd, kh, kw) * self.unit
+                        tap.a[0] = weights + weights_tap(job, self.kernel, kd, kh, kw) * tap_bytes
                         for r in range(1, PD_MAX_ROWS):
-                            tap.a[r] = tap.a[r - 1] + self.taps * tap_bytes
+                            tap.a[r] = tap.a[r - 1] + self.filter_bytes
                         tap += 1
+            channel += channels_per_tap
         tile.tap_count = tap - tile.taps
 
     cdef void multiply(self, const Job *job, pd_tile *tile, Py_ssize_t first, Py_ssize_t pixels) noexcept nogil:
         """A run of pixels, for every output channel of the job."""
         cdef Py_ssize_t vectors = ceil_div(pixels, self.lanes), most_rows = self.kernels.max_rows[self.vectors]
-        cdef Py_ssize_t group, channel, rows, left, filter_bytes = self.taps * self.in_channels * self.unit
+        cdef Py_ssize_t whole_tiles = vectors // self.vectors, last_vectors = vectors % self.vectors
+        cdef char *planes = job.workspace + self.planes_at + first * self.unit
+        cdef char *sums = job.workspace + self.sums_at + first * self.unit
+        cdef Py_ssize_t group, channel, rows
         tile.b_advance = tile.sums_advance = self.vectors * self.lanes * self.unit
-        for group in range(job.end_part - job.first_part):
+        for group in range(job.first_part, job.end_part):
             channel = 0
             while channel < self.out_channels:
-                left = self.out_channels - channel
-                rows = ceil_div(left, ceil_div(left, most_rows))
-                tile.a_offset = ((job.first_part + group) * self.out_channels + channel) * filter_bytes
-                tile.b = (job.workspace + self.planes_at + group * self.in_channels * self.plane_bytes
-                          + first * self.unit)
-                tile.sums = (job.workspace + self.sums_at + (group * self.out_channels + channel) * self.sums_bytes
-                             + first * self.unit)
-                tile.repeats = vectors // self.vectors
+                rows = even_share(self.out_channels - channel, most_rows)
+                tile.a_offset = (group * self.out_channels + channel) * self.filter_bytes
+                tile.b, tile.sums, tile.repeats = planes, sums, whole_tiles
                 self.kernels.tile[self.vectors][rows](tile)
-                if vectors % self.vectors:
-                    tile.b += tile.repeats * tile.b_advance
-                    tile.sums += tile.repeats * tile.sums_advance
+                if last_vectors:
+                    tile.b += whole_tiles * tile.b_advance
+                    tile.sums += whole_tiles * tile.sums_advance
                     tile.repeats = 1
-                    self.kernels.tile[vectors % self.vectors][rows](tile)
+                    self.kernels.tile[last_vectors][rows](tile)
                 channel += rows
+                sums += rows * self.sums_bytes
+            planes += self.in_channels * self.plane_bytes
+
+    cdef inline void deliver_lines(self, const Call *call, const Job *job, Py_ssize_t line_step) noexcept nogil:
+        """The sums' lines lie as the patch's do, `line_step` pixels apart."""
+        cdef Py_ssize_t height = job.counts[1], width = job.counts[2], h
+        cdef Py_ssize_t channel = job.first_part * self.out_channels
+        cdef Py_ssize_t channels = (job.end_part - job.first_part) * self.out_channels
+        cdef pd_block block = block_of(job.workspace + self.sums_at, self.sums_bytes, channel, channels, width)
+        block.planar = True
+        if line_step == width:
+            block.pixels = height * width
+            self.deliver(call, job, block, 0, False)
+            return
+        for h in range(height):
+            self.deliver(call, job, block, h * width, False)
+            block.sums += line_step * self.unit
