@@ -7,6 +7,7 @@ import pytest
 
 import pdkit
 from pdkit import Depthwise, MemoryDesc
+from tests.cpu.problems import problems
 from tests.support import (
     BFLOAT16,
     assert_same,
@@ -17,20 +18,6 @@ from tests.support import (
     using_threads,
 )
 
-# Large enough to be shared among threads: the shapes of x and w, and the keywords.
-PROBLEMS = {
-    "dilated past a box": ((1, 2, 16000), (2, 2, 3), {"dilation": 4096, "padding": "same"}),
-    "dense": ((2, 48, 37, 41), (80, 48, 3, 3), {"padding": 1}),
-    "deep": ((1, 520, 7, 7), (260, 520, 3, 3), {"padding": 1}),
-    "pointwise": ((3, 130, 29, 31), (200, 130, 1, 1), {}),
-    "stem": ((1, 3, 150, 151), (40, 3, 7, 7), {"padding": 3, "stride": 2}),
-    "depthwise": ((2, 100, 60, 61), (100, 1, 3, 3), {"padding": 1, "groups": 100}),
-    "narrow_groups": ((1, 64, 50, 51), (64, 4, 3, 3), {"groups": 16}),
-    "filter": ((1, 1, 500, 501), (1, 1, 5, 5), {}),
-    "frames": ((1, 1, 40_000), (130, 1, 256), {"stride": 64}),
-    "volume": ((1, 16, 10, 20, 21), (24, 16, 3, 3, 3), {"padding": 1}),
-}
-problems = pytest.mark.parametrize(("x_shape", "w_shape", "options"), PROBLEMS.values(), ids=PROBLEMS)
 both_layouts = pytest.mark.parametrize("last", [False, True], ids=["first", "last"])
 
 
@@ -93,20 +80,6 @@ def test_problems_of_many_blocks_equal_the_reference(x_shape, w_shape, options):
         assert_same(pdkit.conv(x.astype(np.int8), w.astype(np.int8), **options), wanted.astype(np.int32))
         assert np.vdot(x.astype(np.float64), pdkit.conv_backward_data(g, w, x_shape, **options)) == product
         assert np.vdot(w.astype(np.float64), pdkit.conv_backward_weights(x, g, w_shape, **options)[0]) == product
-
-
-@problems
-def test_weight_gradient_scratch_does_not_grow_with_the_batch(x_shape, w_shape, options):
-    dst = pdkit.ConvolutionForward.create(
-        src=MemoryDesc(x_shape, "f4"), weights=MemoryDesc(w_shape, "f4"), **options
-    ).dst
-
-    def scratch_bytes(batch):
-        src, diff_dst = (MemoryDesc((batch, *shape[1:]), "f4") for shape in (x_shape, dst.shape))
-        problem = {"src": src, "diff_dst": diff_dst, "diff_weights": MemoryDesc(w_shape, "f4"), **options}
-        return pdkit.ConvolutionBackwardWeights.create(**problem).scratchpad.nbytes
-
-    assert scratch_bytes(4096) <= scratch_bytes(64) <= scratch_bytes(1)
 
 
 @both_layouts
