@@ -1,0 +1,88 @@
+"""The operators of the domain com.microsoft that ONNX Runtime's quantiser writes beside the standard ones.
+
+Each stands for a float operator between DequantizeLinear and QuantizeLinear, which the rewrites take from there.
+"""
+
+import functools
+from typing import Any
+
+from pdkit.interop.onnx.builder import Builder, NeedsFallback, Value
+from pdkit.interop.onnx.operators import elementwise, layers, normalization, quantized, reductions
+from pdkit.interop.onnx.operators.table import Function, Operator, enter, operator
+
+_DOMAIN = "com.microsoft"
+
+
+def _contributed(function: Function) -> Function:
+    return operator(function, _DOMAIN)
+
+
+def _reals(g: Builder, *inputs: Value) -> list[Value]:
+    """Inputs come in threes: a value, its scale and its zero point."""
+    return [g.add("dequantize", *inputs[first : first + 3]) for first in range(0, len(inputs), 3)]
+
+
+def _like(g: Builder, x: Value, y: Value, scale: Value, zero: Value = "") -> Value:
+    """``y`` quantised to the type of ``x``."""
+    return g.add("quantize", y, scale, zero, dtype=g.dtypes.get(x))
+
+
+def _unary(translate: Any, g: Builder, *inputs: Value, channels_last: int = 0, **attributes: Any) -> Value:
+    if channels_last:
+        raise NeedsFallback
+    return _like(g, inputs[0], translate(g, *_reals(g, *inputs[:3]), **attributes), *inputs[3:])
+
+
+def _binary(name: str, g: Builder, *inputs: Value) -> Value:
+    return _like(g, inputs[0], g.binary(name, *_reals(g, *inputs[:6])), *inputs[6:])
+
+
+def _sigmoid(g: Builder, x: Value) -> Value:
+    return g.unary("logistic", x)
+
+
+def _softmax(g: Builder, x: Value, *, opset: int, axis: int = -1) -> Value:
+    return (normalization.Softmax_13 if opset >= 13 else normalization.Softmax)(g, x, axis=axis)
+
+
+_UNARY: dict[str, Any] = {
+    "QLinearAveragePool": layers.AveragePool,
+    "QLinearGlobalAveragePool": reductions.GlobalAveragePool,
+    "QLinearLeakyRelu": elementwise.LeakyRelu,
+    "QLinearSigmoid": _sigmoid,
+    "QLinearSoftmax": _softmax,
+}
+for _op_type, _translate in _UNARY.items():
+    enter(_op_type, Operator(functools.partial(_unary, _translate), most_inputs=5, attributes=None), _DOMAIN)
+for _op_type, _name in ("QLinearAdd", "add"), ("QLinearMul", "mul"):
+    enter(_op_type, Operator(functools.partial(_binary, _name), most_inputs=8), _DOMAIN)
+_contributed(quantized.QuantizeLinear)
+_contributed(quantized.DequantizeLinear)
+
+
+@_contributed
+def QLinearConcat(g: Builder, y_scale: Value, y_zero: Value, *inputs: Value, axis: int) -> Value:
+    return _like(g, inputs[0], g.add("concat", *_reals(g, *inputs), axis=axis), y_scale, y_zero)
+
+
+@_contributed
+def QGemm(
+    g: Builder,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value = "",
+    bias: Value = "",
+    y_scale: Value = "",
+    y_zero: Value = "",
+    *,
+    alpha: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    a = g.add("transpose", a, axes=(1, 0)) if transA else a
+    b = g.add("transpose", b, axes=(1, 0)) if transB else b
+    a_scale = a_scale if alpha == 1 else g.unary("linear", a_scale, alpha=alpha, beta=0)
+    return g.add("integer_matmul", a, b, bias, a_zero, b_zero, a_scale, b_scale, y_scale, y_zero)
