@@ -161,6 +161,11 @@ class GpuGemm(GpuData):
             self.accumulator_dtype != INT32 or depth <= MAX_INTEGER_DEPTH,
             f"{depth} products in an integer sum are over the limit of {MAX_INTEGER_DEPTH}",
         )
+        if self.accumulator_dtype == INT32 and (capability := self._capability()):
+            self.require(
+                capability >= 80,
+                f"Triton multiplies 8-bit matrices from compute capability 8.0 on, and this GPU has {capability / 10}",
+            )
 
     def run_phase(self, ctx: Context, index: int, phase: Phase, arguments: dict[str, Any]) -> None:
         itemsize, (inputs, outputs), packed = self.source.dtype.itemsize, self.channels, ctx.packed

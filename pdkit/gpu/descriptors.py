@@ -19,6 +19,14 @@ INTERPRETED: bool = triton.knobs.runtime.interpret
 class GpuConvolution(Convolution):
     devices = ("cuda", "cpu") if INTERPRETED else ("cuda",)
 
+    def _capability(self) -> int | None:
+        """The compute capability that Triton compiles for on the arrays' GPU, such as 80. None without a GPU."""
+        try:
+            with entered(self.invariant_src.device):
+                return None if INTERPRETED else int(triton.runtime.driver.active.get_current_target().arch)
+        except RuntimeError:  # a descriptor can be made for a device that this machine lacks
+            return None
+
     def launch(self, kernel: Any, programs: int, *arguments: Any, **options: Any) -> None:
         """Queue a Triton kernel on PyTorch's current stream for the arrays' device."""
         with entered(self.invariant_src.device) as stream:

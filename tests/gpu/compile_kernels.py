@@ -1,5 +1,7 @@
 """Compile what each problem would launch, for a GPU that need not exist, and print the PTX as JSON.
 
+A problem that is declined gives the message instead.
+
 Run as ``TRITON_INTERPRET=0 python -m tests.gpu.compile_kernels CAPABILITY CASE...``.
 """
 
@@ -79,7 +81,10 @@ def main(capability, *names):
     with mock.patch.multiple(GpuConvolution, launch=launch, devices=("cpu",)):
         for name in names:
             *arguments, keywords = CASES[name]
-            convolve(*arguments, **keywords)
+            try:
+                convolve(*arguments, **keywords)
+            except pdkit.Unimplemented as error:
+                compiled[name] = str(error)
     json.dump(compiled, sys.stdout)
 
 

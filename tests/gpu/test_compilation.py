@@ -17,14 +17,28 @@ pytestmark = pytest.mark.peers
 SHARED_BYTES = 99 << 10
 
 
+def compile_for(capability, cases):
+    pytest.importorskip("triton")
+    command = [sys.executable, "-m", "tests.gpu.compile_kernels", str(capability), *cases]
+    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+    return json.loads(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2]))
+
+
 @pytest.fixture(scope="module", params=[80, 90], ids="sm_{}".format)
 def compiled(request):
-    pytest.importorskip("triton")
-    command = [sys.executable, "-m", "tests.gpu.compile_kernels", str(request.param), *CASES]
-    environment = {**os.environ, "TRITON_INTERPRET": "0"}
-    kernels = json.loads(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2]))
+    kernels = compile_for(request.param, CASES)
     assert all(f".target sm_{request.param}" in launches[0]["ptx"] for launches in kernels.values())
     return kernels
+
+
+def test_an_older_gpu_gets_every_kernel_but_the_integer_matrix_product():
+    # Backward data launches the forward kernels, which are slow to compile without tensor cores.
+    kernels = compile_for(75, [case for case in CASES if not re.search("BackwardData b?float", case)])
+    for case in "gemm Forward uint8", "gemm BackwardData uint8", "exact", "int32 3-D", "empty phase":
+        assert "from compute capability 8.0 on, and this GPU has 7.5" in kernels.pop(case)
+    for launches in kernels.values():
+        assert ".target sm_75" in launches[0]["ptx"]
+        assert launches[0]["shared"] <= 64 << 10
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.startswith("gemm")] + ["tf32"])
