@@ -252,6 +252,8 @@ def test_bfloat16_tensors_through_a_layer(torch):
     layer, out = pdkit.Conv(torch.tensor(w).bfloat16()), torch.empty(1, 4, 4, 4, dtype=torch.bfloat16)
     wanted = pdkit.conv(x, w)
     assert_same(layer(torch.tensor(x).bfloat16()), wanted.astype(BFLOAT16))
+    if torch.__version__ < "2.9":
+        pytest.skip("this PyTorch's DLPack cannot say that a tensor is writable")
     assert layer(torch.tensor(x).bfloat16(), out=out) is out
     assert_same(out.float().numpy(), wanted)
 

@@ -16,6 +16,10 @@ from pdkit.primitives.convolution.gradients import conv_backward_weights
 from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+# Written out, since older releases of PyTorch cannot infer a schema from these annotations.
+_SETTINGS = "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, str algorithm"
+_CONVOLUTION = f"(Tensor x, Tensor weight, Tensor? bias, bool transposed, bool keep, {_SETTINGS}) -> Tensor"
+_WEIGHT_GRADIENT = f"(Tensor x, Tensor diff_dst, SymInt[] shape, {_SETTINGS}) -> Tensor"
 
 
 def _pairs(padding: Sequence[int]) -> Pairs:
@@ -61,7 +65,7 @@ def _empty_result(x: Tensor, weight: Tensor, transposed: bool, settings: Sequenc
     return torch.empty(shape, dtype=x.dtype, device=device, memory_format=_memory_format(x, weight))
 
 
-@torch.library.custom_op("pdkit::convolution", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("pdkit::convolution", mutates_args=(), device_types="cpu", schema=_CONVOLUTION)
 def convolution(
     x: Tensor,
     weight: Tensor,
@@ -90,7 +94,7 @@ def convolution(
     return result if target is result else result.copy_(target)
 
 
-@torch.library.custom_op("pdkit::weight_gradient", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("pdkit::weight_gradient", mutates_args=(), device_types="cpu", schema=_WEIGHT_GRADIENT)
 def weight_gradient(
     x: Tensor,
     diff_dst: Tensor,

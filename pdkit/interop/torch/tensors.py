@@ -1,13 +1,15 @@
 """Tensors as arrays, and packed weights that last exactly as long as the values that they were packed from."""
 
+import functools
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pdkit._arrays.dtypes import bfloat16
+from pdkit._arrays.dtypes import DType, bfloat16
 from pdkit._arrays.intake import Array
 from pdkit._native import buffers
 from pdkit.primitives.convolution.layers import Conv, ConvTranspose
@@ -20,10 +22,21 @@ _layers = weakref.WeakKeyDictionary()
 
 
 def array_of(tensor: Tensor) -> Array:
-    """A view of a tensor. ``Tensor.numpy`` would forbid its owner ever to resize it."""
-    if tensor.dtype == torch.bfloat16:
-        return np.from_dlpack(tensor.detach().view(torch.int16)).view(bfloat16())
-    return np.from_dlpack(tensor.detach())
+    """A writable view of a tensor.
+
+    ``Tensor.numpy`` would forbid its owner ever to resize it, and older releases' DLPack gives a read-only view.
+    """
+    dtype, size = _numpy_type(tensor.dtype), tensor.element_size()
+    if not tensor.numel():
+        return np.empty(tuple(tensor.shape), dtype)
+    layout = {"shape": tuple(tensor.shape), "strides": tuple([size * step for step in tensor.stride()])}
+    interface = {**layout, "typestr": f"=u{size}", "data": (tensor.data_ptr(), False), "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor.detach())).view(dtype)
+
+
+@functools.cache
+def _numpy_type(dtype: torch.dtype) -> DType:
+    return bfloat16() if dtype == torch.bfloat16 else np.dtype(str(dtype).removeprefix("torch."))
 
 
 def allocated(meta: Tensor) -> Tensor:
