@@ -13,7 +13,7 @@ C_SOURCES := $(shell find pdkit tests -name '*.[ch]')
 COMPILED_MODULES := $(subst /,.,$(basename $(filter %.pyx,$(CYTHON_SOURCES))))
 KERNELS := pdkit/_native/kernels
 
-.PHONY: build demo test test-peers test-all lint sanitize cross dist bench clean
+.PHONY: build demo test test-peers test-all test-lowest lint sanitize cross dist bench clean
 .NOTPARALLEL:
 
 build: $(VENV)/has-build
@@ -29,6 +29,23 @@ test-peers: build $(VENV)/has-peers
 	$(BIN)/pytest -q -m peers
 
 test-all: test test-peers
+
+# A copy of the sources, built and tested with the lowest versions that pyproject.toml allows. Old releases of PyTorch
+# are CUDA builds of several gigabytes, and need their own Triton, so ours comes last.
+LOWEST ?= build/lowest
+LOWEST_PYTHON := $(abspath $(LOWEST))/venv/bin/python
+test-lowest: export PYTHONPATH := $(abspath $(LOWEST))/source
+test-lowest: export PATH := $(abspath $(LOWEST))/venv/bin:$(PATH)
+test-lowest:
+	rm -rf $(LOWEST)/source && mkdir -p $(LOWEST)/source
+	git ls-files -z | xargs -0 cp --parents -t $(LOWEST)/source
+	test -x $(LOWEST_PYTHON) || $(PYTHON) -m venv $(LOWEST)/venv
+	$(LOWEST_PYTHON) -m tests.lowest >$(LOWEST)/requirements.txt
+	$(LOWEST_PYTHON) -m pip install --quiet $$(grep -v ^triton $(LOWEST)/requirements.txt)
+	cd $(LOWEST)/source && python setup.py --quiet build_ext --inplace && pytest -q
+	cd $(LOWEST)/source && pytest -q -m peers tests/arrays tests/interop
+	$(LOWEST_PYTHON) -m pip install --quiet --no-deps $$(grep ^triton $(LOWEST)/requirements.txt)
+	cd $(LOWEST)/source && pytest -q -m peers tests/gpu
 
 # mypy reads the types of PyTorch and Dask.
 lint: build $(VENV)/has-lint $(VENV)/has-peers
