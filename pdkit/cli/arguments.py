@@ -18,11 +18,13 @@ from pdkit.cli.files import BATCH, located
 from pdkit.cli.inputs import Overrides, read_layers
 from pdkit.cli.layers import LAYOUTS
 from pdkit.cli.limits import check_size
+from pdkit.cli.progress import Progress
 from pdkit.errors import InvalidArgument
 from pdkit.primitives.convolution.base import ALGORITHMS
 from pdkit.primitives.convolution.geometry import MAX_STEP
 from pdkit.testing.case import BASES
-from pdkit.testing.checks import check_class, check_implementation
+from pdkit.testing.catalogue import topics
+from pdkit.testing.checks import check_class, check_topics
 from pdkit.testing.reproducers import source
 
 OK, FAILED, BAD_INPUT, NOTHING_RAN = range(4)
@@ -125,9 +127,10 @@ def _run(options: argparse.Namespace) -> int:
                 check_size(layer.case, command)
     seconds = getattr(options, "seconds", 0)
     settings, rows = commands.Settings(implementation, options.algorithm, not options.pack_each_call, seconds), []
-    for layer in display.with_progress(layers):
-        with located(layer.place), _printing_aside():
-            rows.append(commands.run(command, layer, settings))
+    with _printing_aside(), Progress(layers, "problems") as progress:
+        for layer in progress:
+            with located(layer.place):
+                rows.append(commands.run(command, layer, settings))
 
     if options.json:
         totals = {"total_ms": display.total(rows, "ms")} if command == "bench" else {}
@@ -140,14 +143,16 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _run_kit(implementation: type, as_json: bool) -> int:
-    with _printing_aside():
-        report = check_implementation(implementation, raise_on_failure=False)
-    outcomes = *report.failed, *report.declined, *report.passed
-    if as_json:
-        cases = [{"case": source(outcome.case), **commands.outcome_row(outcome)} for outcome in outcomes]
-        print(json.dumps({"configuration": configuration(), "cases": cases}, indent=2))
-    else:
-        print(report)
+    with _printing_aside(), Progress(list(topics(implementation)), "topics") as progress:
+        report = check_topics(implementation, progress)
+        # Wording a failure runs the class again, in search of the smallest case.
+        outcomes = *report.failed, *report.declined, *report.passed
+        if as_json:
+            cases = [{"case": source(outcome.case), **commands.outcome_row(outcome)} for outcome in outcomes]
+            text = json.dumps({"configuration": configuration(), "cases": cases}, indent=2)
+        else:
+            text = str(report)
+    print(text)
     return _status({outcome.status for outcome in outcomes})
 
 

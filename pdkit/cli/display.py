@@ -1,31 +1,13 @@
 """The commands' rows as text for people."""
 
 import collections
-import sys
 import textwrap
 from collections.abc import Container, Iterator, Sequence
-from typing import TypeVar
 
 from pdkit.cli.commands import Row
 from pdkit.cli.layers import SHORT_TYPES
 
-Item = TypeVar("Item")
-_BAR_WIDTH = 30
 _TIMES = {"ms": "ms", "gflops": "GFLOP/s", "default_ms": "default ms", "logged_ms": "logged ms"}
-
-
-def with_progress(items: Sequence[Item]) -> Iterator[Item]:
-    """Draws a bar on a terminal's standard error, and rubs it out at the end."""
-    shown = len(items) > 1 and sys.stderr.isatty()
-    try:
-        for done, item in enumerate(items):
-            if shown:
-                bar = "#" * (_BAR_WIDTH * done // len(items))
-                print(f"\r[{bar:{_BAR_WIDTH}}] {done}/{len(items)}", end="", file=sys.stderr, flush=True)
-            yield item
-    finally:
-        if shown:
-            print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
 def explanations(rows: Sequence[Row]) -> Iterator[str]:

@@ -83,7 +83,7 @@ class Case:
 
 def dtype_named(name: str) -> DType:
     if name == "bfloat16" and not HAS_BFLOAT16:
-        raise InvalidArgument("bfloat16 needs ml_dtypes: pip install 'pdkit[bfloat16]'")
+        raise InvalidArgument("bfloat16 needs ml_dtypes: pip install ml_dtypes")
     return as_dtype(name)
 
 

@@ -28,10 +28,9 @@ def check_implementation(
     if tolerance is not None and not 0 <= tolerance < 1:
         raise InvalidArgument(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
     if cases is None:
-        outcomes = [each for topic in topics(implementation) for each in _outcomes(implementation, topic, tolerance)]
+        report = check_topics(implementation, topics(implementation), tolerance)
     else:
-        outcomes = [attempt(implementation, case, tolerance) for case in cases]
-    report = _report(implementation, outcomes)
+        report = _report(implementation, [attempt(implementation, case, tolerance) for case in cases])
     if raise_on_failure and not report.ok:
         raise AssertionError(str(report))
     return report
@@ -57,6 +56,10 @@ def parametrize_with_checks(implementations: Iterable[type], *, tolerance: float
         checks[f"{cls.__name__}-accepts a case"] = functools.partial(_check_acceptance, cls)
         checks.update({f"{cls.__name__}-{topic.name}": functools.partial(check, cls, topic) for topic in topics(cls)})
     return pytest.mark.parametrize("check", list(checks.values()), ids=[name.replace(" ", "_") for name in checks])
+
+
+def check_topics(implementation: type, chosen: Iterable[Topic], tolerance: float | None = None) -> Report:
+    return _report(implementation, (each for topic in chosen for each in _outcomes(implementation, topic, tolerance)))
 
 
 def check_class(implementation: Any) -> None:

@@ -1,13 +1,17 @@
 import json
 import os
+import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import pdkit
-from pdkit.cli import main
+from pdkit.cli import main, progress
+from pdkit.primitives.convolution.reference import ReferenceForward
 
 LOGS = Path(__file__).parent / "logs"
 SMALL = "mb1ic3ih6oc4kh3"
@@ -238,15 +242,37 @@ def test_bad_input(run, arguments, message):
     assert message in text
 
 
-def test_progress_bar_is_for_terminals(run, monkeypatch):
-    assert "1/2" not in run("check", SMALL, "ic1iw1oc1kw1")[1]
+@pytest.mark.parametrize("on_terminal", [False, True])
+@pytest.mark.parametrize(("problems", "shown"), [([SMALL], "0/1 problems"), ([], r"\d+/\d+ topics")])
+def test_a_long_run_shows_progress_beside_its_json(run, capsys, monkeypatch, problems, shown, on_terminal):
+    # The class waits for the first report, so the run is long on any machine.
+    reported, write = threading.Event(), progress._write
+    monkeypatch.setattr(progress, "_write", lambda text: (write(text), reported.set()))
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
+
+    class Slow(ReferenceForward):
+        def configure(self):
+            assert reported.wait(60)
+            self.require(False, "it has waited")
+
+    monkeypatch.setitem(sys.modules, "slow", SimpleNamespace(Slow=Slow))
+    assert main(["check", "--impl", "slow:Slow", "--json", *problems]) == 3
+    out, err = capsys.readouterr()
+    assert "configuration" in json.loads(out)
+    assert re.match(rf"\r\[#* *\] {shown}.*\r\033\[K$" if on_terminal else rf"pdkit: {shown}, \d+ s\n", err)
+
+
+def test_a_short_run_shows_no_progress(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 600)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "] 1/2" in run("check", SMALL, "ic1iw1oc1kw1")[1]
+    assert main(["check", SMALL, "ic1iw1oc1kw1"]) == 0
+    assert capsys.readouterr().err == ""
 
 
 def test_module_reads_a_pipe_with_numpy_alone():
     script = "import runpy, sys; sys.modules.update(ml_dtypes=None, pytest=None); runpy.run_module('pdkit')"
     log = (LOGS / "pytorch.txt").read_text()
     text = subprocess.check_output([sys.executable, "-c", script, "check", "-"], input=log, text=True)
-    assert "pip install 'pdkit[bfloat16]'" in text
+    assert "pip install ml_dtypes" in text
     assert text.endswith("13 passed, 1 skipped\n")
