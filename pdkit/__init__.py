@@ -16,23 +16,18 @@ from pdkit import _old_paths, broadcast, post_ops, rnn, scales
 from pdkit._arrays import devices as _devices
 from pdkit._framework.context import Context
 from pdkit._framework.descriptor import PrimitiveDescriptor
+from pdkit._framework.dispatch import add_built_in as _add_built_in
 from pdkit._framework.dispatch import register, unregister
 from pdkit._runtime.build_report import VERSION, show_config
 from pdkit._runtime.threads import get_num_threads, set_num_threads
 from pdkit.attributes import Attributes, Scale, ZeroPoint
-from pdkit.cpu.convolution import depthwise as _depthwise
-from pdkit.cpu.convolution import direct as _direct
-from pdkit.cpu.convolution import fused as _fused
-from pdkit.cpu.convolution import planar as _planar
-from pdkit.cpu.convolution import subpixel as _subpixel
-from pdkit.cpu.convolution import weight_gradient as _gradient
-from pdkit.cpu.convolution import winograd as _winograd
+from pdkit.cpu import implementations as _implementations
 from pdkit.errors import Error, InvalidArgument, Unimplemented
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, Eltwise, PRelu, Sum
-from pdkit.primitives.convolution import reference as _reference
+from pdkit.post_ops import Binary, Eltwise, PRelu, Sum
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
 from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.primitives.convolution.forward import ConvolutionForward
 from pdkit.primitives.convolution.functions import conv, conv_transpose
 from pdkit.primitives.convolution.gradients import (
@@ -54,28 +49,12 @@ __all__ = [
     "quantize", "register", "rnn", "scales", "set_num_threads", "show_config", "unregister",
 ]  # fmt: skip
 
-# The built-in order: each direction takes the first of its implementations that accepts.
-_BUILT_IN = (
-    _depthwise.DepthwiseForward,
-    _planar.PlanarForward,
-    _winograd.WinogradForward,
-    _direct.DirectForward,
-    _fused.FusedDepthwiseForward,
-    _fused.TwoStepForward,
-    _reference.ReferenceForward,
-    _depthwise.DepthwiseBackwardData,
-    _subpixel.SubpixelBackwardData,
-    _planar.PlanarBackwardData,
-    _winograd.WinogradBackwardData,
-    _direct.DirectBackwardData,
-    _reference.ReferenceBackwardData,
-    _gradient.DepthwiseBackwardWeights,
-    _gradient.PlanarBackwardWeights,
-    _gradient.DirectBackwardWeights,
-    _reference.ReferenceBackwardWeights,
-)
-for _implementation in reversed(_BUILT_IN):
-    register(_implementation)
+# Pickles and help() should name the public path, which will not change.
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
+
+_add_built_in(*_implementations.IN_ORDER)
 _devices.BACK_ENDS["cuda"] = "pdkit.gpu.back_end"
 _old_paths.keep_alive()
 

@@ -5,10 +5,14 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from pdkit import post_ops
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
+
 # Each old module, with the one that has its classes now.
 _MOVED = {
-    "pdkit.convolution": "pdkit.primitives.convolution",
-    "pdkit.convolution.layers": "pdkit.primitives.convolution.layers",
+    "pdkit.convolution": "pdkit",
+    **{f"pdkit.convolution.{name}": "pdkit" for name in ("backward", "forward", "functions", "gradients", "layers")},
+    "pdkit.quantization": "pdkit",
     "pdkit.convolution.reference": "pdkit.primitives.convolution.reference",
     "pdkit.cpu.gradient": "pdkit.cpu.convolution.weight_gradient",
     "pdkit.gpu.data": "pdkit.gpu.data_directions",
@@ -22,10 +26,12 @@ _MOVED = {
 
 class _OldModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if not name[:1].isupper():  # tools that look through every module must not load the GPU's
+        if name.startswith("_") or (self.__name__ == "pdkit.gpu.data" and not name.startswith("Gpu")):
+            # Tools that look through every module must not make this load PyTorch.
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(_MOVED[self.__name__]), name)
 
 
 def keep_alive() -> None:
     sys.modules.update({name: _OldModule(name) for name in _MOVED})
+    vars(post_ops)["Depthwise"] = Depthwise

@@ -9,12 +9,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pdkit._arrays.dtypes import FLOAT32, FLOATS, DType, as_dtype, name_of
+from pdkit._native.keys import add_plain_types
+from pdkit._runtime.pickles import unversioned
 from pdkit.errors import InvalidArgument
-from pdkit.memory import Dims, MemoryDesc, as_dims
-from pdkit.post_ops import Binary, Depthwise, PostOp, PRelu, as_chain
+from pdkit.memory import Dims, MemoryDesc, as_dims, dense
+from pdkit.post_ops import PostOp, Stage, Sum, as_chain, operands_of
 
 QUANTIZED_ARGUMENTS = ("src", "weights", "dst")
-BUILT_IN_FEATURES = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd"})
+# Later features are not here, since users may have extras of those names already.
+RESERVED_NAMES = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd"})
+STATE_VERSION = 2
 
 
 @dataclass(frozen=True, init=False)
@@ -64,7 +68,8 @@ def keyed_by_argument(values: Any, name: str, allowed: tuple[str, ...] = QUANTIZ
     return dict(values)
 
 
-def _described(values: Any, name: str, kind: type) -> Mapping[str, Any]:
+def checked_descriptions(values: Any, name: str, kind: type) -> Mapping[str, Any]:
+    """A read-only dictionary of ``Scale``s or of ``ZeroPoint``s."""
     checked = keyed_by_argument(values, name)
     for key, value in checked.items():
         if not isinstance(value, kind):
@@ -72,53 +77,81 @@ def _described(values: Any, name: str, kind: type) -> Mapping[str, Any]:
     return MappingProxyType(checked)
 
 
-def _check_described(entry: PostOp, position: int) -> None:
-    arrays = [entry.operand] if isinstance(entry, Binary | PRelu) else []
-    if isinstance(entry, Depthwise):
-        arrays = [entry.weights] if entry.bias is None else [entry.weights, entry.bias]
-        _described(entry.scales, "Depthwise's scales", Scale)
-        _described(entry.zero_points, "Depthwise's zero_points", ZeroPoint)
+def check_described(arrays: Iterable[Any], entry: str) -> None:
     if not all(isinstance(array, MemoryDesc) for array in arrays):
-        raise InvalidArgument(f"in Attributes, post_ops[{position}] takes a MemoryDesc; arrays arrive with the call")
+        raise InvalidArgument(f"in Attributes, {entry} takes a MemoryDesc; arrays arrive with the call")
+
+
+def _described_chain(entries: Iterable[PostOp], name: str) -> tuple[PostOp, ...]:
+    chain = as_chain(entries, name)
+    for position, entry in enumerate(chain):
+        check_described(operands_of([entry]), f"{name}[{position}]")
+        if isinstance(entry, Stage):
+            entry.check_described(position)
+    return chain
 
 
 class Attributes:
-    """Scales, zero points, post-ops, and ``extras``: a user's own hashable attributes, by name."""
+    """What a descriptor does beyond its plain arithmetic. It describes arrays, and their values arrive with each call.
+
+    Parameters
+    ----------
+    scales : dict of Scale, optional
+        Keyed by "src", "weights" and "dst".
+    zero_points : dict of ZeroPoint, optional
+        With the same keys.
+    pre_ops, post_ops : list, optional
+        The entries applied to the source and to the result. An operand is a ``MemoryDesc`` of their rank.
+    extras : dict, optional
+        Your own attributes, with hashable values. Only a class that names one in ``supports`` is offered it.
+
+    Examples
+    --------
+    >>> pdkit.Attributes(post_ops=[pdkit.Eltwise("relu")], extras={"gain": 2}).extras["gain"]
+    2
+    """
 
     scales: Mapping[str, Scale]
     zero_points: Mapping[str, ZeroPoint]
+    pre_ops: tuple[PostOp, ...]
     post_ops: tuple[PostOp, ...]
     extras: Mapping[str, Hashable]
+    # What an implementation's ``supports`` must name.
+    features: frozenset[str]
+    # The operands of the pre-ops and then the post-ops, with no gaps, as implementations get them.
+    operands: tuple[MemoryDesc, ...]
+    reads_result: bool
     _key: Hashable
     _hash: int
-    _features: frozenset[str]
 
     def __init__(
         self,
         *,
         scales: Mapping[str, Scale] | None = None,
         zero_points: Mapping[str, ZeroPoint] | None = None,
+        pre_ops: Iterable[PostOp] = (),
         post_ops: Iterable[PostOp] = (),
         extras: Mapping[str, Hashable] | None = None,
     ) -> None:
-        scales, zero_points = _described(scales, "scales", Scale), _described(zero_points, "zero_points", ZeroPoint)
-        chain = as_chain(post_ops)
-        for position, entry in enumerate(chain):
-            _check_described(entry, position)
-        try:
-            extras = MappingProxyType(dict(extras or {}))
-            extras_key = frozenset(extras.items())
-        except (TypeError, ValueError) as error:
-            raise InvalidArgument(f"extras must be a dict of hashable values: {error}") from None
-        for name in extras:
-            if not isinstance(name, str) or name in BUILT_IN_FEATURES:
-                raise InvalidArgument(f"extras cannot use the name {name!r}")
+        scales = checked_descriptions(scales, "scales", Scale)
+        zero_points = checked_descriptions(zero_points, "zero_points", ZeroPoint)
+        pre_ops, post_ops = _described_chain(pre_ops, "pre_ops"), _described_chain(post_ops, "post_ops")
+        extras = checked_extras(extras)
 
-        features = {"depthwise" if isinstance(entry, Depthwise) else "post_ops" for entry in chain}
-        features.update(extras, (name for name, used in (("scales", scales), ("zero_points", zero_points)) if used))
-        key = frozenset(scales.items()), frozenset(zero_points.items()), chain, extras_key
-        vars(self).update(scales=scales, zero_points=zero_points, post_ops=chain, extras=extras)
-        vars(self).update(_key=key, _hash=hash(key), _features=frozenset(features))
+        features = {entry.feature if isinstance(entry, Stage) else "post_ops" for entry in post_ops}
+        used = {"scales": scales, "zero_points": zero_points, "pre_ops": pre_ops}
+        features.update(extras, (name for name in used if used[name]))
+        key = frozenset(scales.items()), frozenset(zero_points.items()), pre_ops, post_ops, frozenset(extras.items())
+        vars(self).update(
+            used,
+            post_ops=post_ops,
+            extras=extras,
+            features=frozenset(features),
+            operands=tuple(map(dense, operands_of(pre_ops + post_ops))),
+            reads_result=any(isinstance(entry, Sum) for entry in post_ops),
+            _key=key,
+            _hash=hash(key),
+        )
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("Attributes are immutable")
@@ -130,14 +163,41 @@ class Attributes:
         return self._hash
 
     def __getstate__(self) -> dict[str, Any]:
-        tables = {name: dict(getattr(self, name)) for name in ("scales", "zero_points", "extras")}
-        return {**tables, "post_ops": self.post_ops}
+        return {"version": STATE_VERSION, **_arguments(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Attributes.__init__(self, **state)
+        Attributes.__init__(self, **unversioned({"version": 1} | state, "these attributes were", STATE_VERSION))
 
     def __repr__(self) -> str:
-        return f"Attributes({', '.join(f'{name}={value}' for name, value in self.__getstate__().items() if value)})"
+        return f"Attributes({', '.join(f'{name}={value}' for name, value in _arguments(self).items() if value)})"
+
+
+def _arguments(attr: Attributes) -> dict[str, Any]:
+    tables = {name: dict(getattr(attr, name)) for name in ("scales", "zero_points", "extras")}
+    return {**tables, "pre_ops": attr.pre_ops, "post_ops": attr.post_ops}
+
+
+def changed_attributes(attr: Attributes, **changes: Any) -> Attributes:
+    return Attributes(**_arguments(attr) | changes)
+
+
+def checked_extras(extras: Any) -> Mapping[str, Hashable]:
+    try:
+        checked = MappingProxyType(dict(extras or {}))
+        hash(frozenset(checked.items()))
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"extras must be a dict of hashable values: {error}") from None
+    for name in checked:
+        if not isinstance(name, str) or name in RESERVED_NAMES:
+            raise InvalidArgument(f"extras cannot use the name {name!r}")
+    return checked
+
+
+def checked_attributes(attr: object) -> Attributes:
+    if attr is not None and not isinstance(attr, Attributes):
+        raise InvalidArgument(f"attr must be a pdkit.Attributes, not a {type(attr).__name__}")
+    return attr or NO_ATTRIBUTES
 
 
 NO_ATTRIBUTES = Attributes()
+add_plain_types(Attributes)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from pdkit._arrays.dtypes import DType, as_dtype
 from pdkit._arrays.intake import as_data
+from pdkit._native.keys import add_plain_types
 from pdkit.errors import InvalidArgument
 
 Dims = tuple[int, ...]
@@ -136,3 +137,13 @@ def dense_desc(shape: Dims, dtype: DType, device: str, channels_last: bool = Fal
     strides = dense_strides(shape, dtype.itemsize, channels_last)
     desc._fill(shape, dtype if dtype.isnative else as_dtype(dtype), strides, device, channels_last, True)
     return desc
+
+
+def checked_desc(desc: object, name: str) -> MemoryDesc:
+    if not isinstance(desc, MemoryDesc):
+        found = "is missing" if desc is None else f"is a {type(desc).__name__}"
+        raise InvalidArgument(f"{name} {found}; a descriptor takes pdkit.MemoryDesc.of(array)")
+    return desc
+
+
+add_plain_types(MemoryDesc)

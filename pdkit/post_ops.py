@@ -1,16 +1,16 @@
 """Operations fused after a primitive's own arithmetic, and utilities for the ones that read an operand."""
 
+import abc
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self, TypeVar, get_args
 
-from numpy.typing import DTypeLike
-
+from pdkit._native.keys import add_plain_types
 from pdkit.broadcast import Strategy, classify
 from pdkit.errors import InvalidArgument
-from pdkit.memory import MemoryDesc
+from pdkit.memory import Dims, MemoryDesc
 
 __all__ = ["extract_strategies", "operand_desc", "prepare_binary_args", "strategies_present", "strategy_present"]
 
@@ -120,33 +120,41 @@ class PRelu:
         return self.weights
 
 
-@dataclass(frozen=True)
-class Depthwise:
-    """A second convolution, with one group per channel.
+class Stage(abc.ABC):
+    """An entry that one kind of primitive defines: a second primitive, run on the result so far."""
 
-    The ``"src"`` scale and zero point, and ``src_dtype``, describe the intermediate result.
-    """
+    # The name by which ``supports`` declares it, and the primitives that take it.
+    feature: ClassVar[str]
+    follows: ClassVar[str]
 
-    weights: Any
-    bias: Any = None
-    _: KW_ONLY
-    stride: Any = 1
-    padding: Any = 0
-    scales: Mapping[str, Any] | None = None
-    zero_points: Mapping[str, Any] | None = None
-    src_dtype: DTypeLike | None = None
+    @abc.abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """Its arrays, by the names that messages give them."""
 
-    def __post_init__(self) -> None:
-        vars(self).update({name: _without_floats(frozen(getattr(self, name)), name) for name in ("stride", "padding")})
-        for name in ("scales", "zero_points"):
-            if isinstance(getattr(self, name), Mapping):
-                vars(self)[name] = dict(getattr(self, name))
+    @abc.abstractmethod
+    def map_arrays(self, convert: Callable[[Any, str], Any]) -> Self:
+        """The entry with each array passed through ``convert(array, name)``."""
 
-    def __hash__(self) -> int:
-        return hash(frozen(tuple(getattr(self, field.name) for field in fields(self))))
+    @abc.abstractmethod
+    def described(self) -> Self:
+        """The entry as ``Attributes`` take it, with descriptions in place of its arrays."""
+
+    @abc.abstractmethod
+    def check_described(self, position: int) -> None:
+        """Refuse the entry unless it is in that form."""
+
+    @abc.abstractmethod
+    def result_shape(self, shape: Dims) -> Dims:
+        """What it makes of a result of this shape."""
+
+    @abc.abstractmethod
+    def log_fields(self) -> tuple[object, ...]: ...
 
 
-PostOp = Eltwise | Sum | Binary | PRelu | Depthwise
+PreOp = Eltwise | Binary | PRelu
+PostOp = Eltwise | Sum | Binary | PRelu | Stage
+
+add_plain_types(Eltwise, Sum)
 
 
 def frozen(value: Any) -> Any:
@@ -158,24 +166,24 @@ def frozen(value: Any) -> Any:
     return frozen(value.tolist()) if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
-def _without_floats(value: Any, name: str) -> Any:
-    """Refuse 1.0 at once: it equals 1, so it would find that entry's cached descriptor and meet no later check."""
-    if isinstance(value, float):
-        raise InvalidArgument(f"Depthwise's {name} must be an integer, not {value!r}")
-    return tuple([_without_floats(item, name) for item in value]) if isinstance(value, tuple) else value
-
-
-def as_chain(post_ops: Iterable[PostOp]) -> tuple[PostOp, ...]:
-    """A checked tuple of post-ops."""
-    if not isinstance(post_ops, Iterable) or isinstance(post_ops, str):
-        raise InvalidArgument(f"post_ops must be a list such as [pdkit.Eltwise('relu')], not {post_ops!r}")
-    chain = tuple(post_ops)
+def as_chain(entries: Iterable[PostOp], name: str = "post_ops") -> tuple[PostOp, ...]:
+    """A checked tuple of ``post_ops`` or of ``pre_ops``."""
+    if not isinstance(entries, Iterable) or isinstance(entries, str):
+        raise InvalidArgument(f"{name} must be a list such as [pdkit.Eltwise('relu')], not {entries!r}")
+    chain = tuple(entries)
     if len(chain) > MAX_CHAIN:
-        raise InvalidArgument(f"post_ops has {len(chain)} entries, over the limit of {MAX_CHAIN}")
+        raise InvalidArgument(f"{name} has {len(chain)} entries, over the limit of {MAX_CHAIN}")
     for position, entry in enumerate(chain):
-        if not isinstance(entry, PostOp):
-            raise InvalidArgument(f"post_ops[{position}] is {entry!r}, not an Eltwise, Sum, Binary, PRelu or Depthwise")
+        if not isinstance(entry, PreOp if name == "pre_ops" else PostOp):
+            kinds = get_args(PreOp) if name == "pre_ops" else (*get_args(PostOp)[:-1], *Stage.__subclasses__())
+            *others, last = (kind.__name__ for kind in kinds)
+            raise InvalidArgument(f"{name}[{position}] is {entry!r}, not an {', '.join(others)} or {last}")
     return chain
+
+
+def operands_of(chain: Iterable[PostOp]) -> list[Any]:
+    """The operand of each Binary and PRelu entry."""
+    return [entry.operand for entry in chain if isinstance(entry, Binary | PRelu)]
 
 
 def with_operand(entry: Binary | PRelu, operand: Any) -> Binary | PRelu:
@@ -187,8 +195,8 @@ def with_operand(entry: Binary | PRelu, operand: Any) -> Binary | PRelu:
 def prepare_binary_args(post_ops: Sequence[PostOp], arguments: Mapping[int, T], *, offset: int = 0) -> list[T | None]:
     """The operand of each Binary and PRelu entry, in chain order, or None where ``arguments`` has none.
 
-    ``arguments`` is keyed by position in the whole chain. For the entries after a Depthwise one, ``offset`` is that
-    entry's position plus 1.
+    ``arguments`` is keyed by position in the whole chain. For a later part of a chain, ``offset`` is the
+    position of its first entry.
     """
     return [arguments.get(at) for at, entry in enumerate(post_ops, offset) if isinstance(entry, Binary | PRelu)]
 

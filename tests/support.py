@@ -13,6 +13,7 @@ import numpy as np
 import pdkit
 from pdkit._framework import dispatch
 from pdkit._native import table
+from pdkit._runtime import caches
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -30,11 +31,13 @@ PACKAGE = Path(pdkit.__file__).parent
 @contextlib.contextmanager
 def using_isa(name):
     before = table.active_isa()
-    table.cap_isa(name)
+    table.use_isa(name)
+    caches.invalidate()
     try:
         yield
     finally:
-        table.cap_isa(before)
+        table.use_isa(before)
+        caches.invalidate()
 
 
 @contextlib.contextmanager

@@ -6,7 +6,8 @@ import pytest
 from pdkit.attributes import Attributes, Scale, ZeroPoint
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, Eltwise, Sum
+from pdkit.post_ops import Binary, Eltwise, Sum
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 
 WEIGHTS = MemoryDesc((4, 1, 3, 3), np.float32)
 DISTINCT = [

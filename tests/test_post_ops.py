@@ -7,7 +7,8 @@ from pdkit import post_ops
 from pdkit.broadcast import Strategy
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, Eltwise, PRelu, Sum
+from pdkit.post_ops import Binary, Eltwise, PRelu, Sum
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 
 DST = MemoryDesc((2, 16, 5, 7), np.float32)
 CHANNELS = MemoryDesc((1, 16, 1, 1), np.float32)

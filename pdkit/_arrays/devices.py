@@ -63,6 +63,9 @@ class BackEnd(Protocol):
 
     def allocate(self, shape: tuple[int, ...], dtype: DType, strides: tuple[int, ...], device: str) -> DeviceArray: ...
 
+    def apply_post_ops(self, values: Any, attr: Any, operands: Any) -> Any:
+        """A new array: a dense (N, C, *spatial) one after the post-ops of some ``Attributes``."""
+
 
 @functools.cache
 def back_end(device: str) -> BackEnd | None:

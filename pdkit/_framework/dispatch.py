@@ -4,25 +4,15 @@ import functools
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from pdkit._arrays.devices import back_end
+from pdkit._arrays.devices import BACK_ENDS, back_end
 from pdkit._runtime import caches
-from pdkit.attributes import Attributes
-from pdkit.errors import InvalidArgument
-from pdkit.memory import MemoryDesc
+from pdkit.errors import InvalidArgument, Unimplemented
 
 Class = TypeVar("Class", bound=type)
 
-_PLAIN = frozenset({int, bool, str, type(None), type, MemoryDesc, Attributes})
 
 _registered: list[type] = []
-
-
-def is_plain(values: Iterable[Any]) -> bool:
-    """Whether values serve as a key as they are. A float does not: 1.0 equals 1, and may be refused where 1 is not."""
-    for value in values:  # noqa: SIM110 (a generator takes three times as long)
-        if type(value) not in _PLAIN and not (type(value) is tuple and is_plain(value)):
-            return False
-    return True
+_built_in: dict[str, type] = {}
 
 
 def register(implementation: Class) -> Class:
@@ -54,3 +44,25 @@ def _candidates(base: type, devices: frozenset[str], _generation: int) -> tuple[
     for served in filter(None, map(back_end, sorted(devices))):
         found += served.IMPLEMENTATIONS
     return tuple(cls for cls in dict.fromkeys(found) if issubclass(cls, base))
+
+
+def add_built_in(*implementations: type) -> None:
+    """Register pdkit's own implementations of a primitive, the preferred ones first."""
+    _registered.extend(implementations)
+    _built_in.update({implementation.__name__: implementation for implementation in implementations})
+    caches.invalidate()
+
+
+def is_built_in(implementation: type) -> bool:
+    return implementation.__module__.startswith("pdkit.")
+
+
+def built_in_named(name: str) -> Any:
+    """Pickles name a built-in implementation so, since the path of its module is private."""
+    if name in _built_in:
+        return _built_in[name]
+    for served in filter(None, map(back_end, BACK_ENDS)):
+        for implementation in served.IMPLEMENTATIONS:
+            if implementation.__name__ == name:
+                return implementation
+    raise Unimplemented(f"this pdkit has no implementation named {name!r}")

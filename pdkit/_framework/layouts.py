@@ -1,21 +1,12 @@
 """Arrays against their descriptions: comparing them, allocating them, and copying into them."""
 
-from collections.abc import Hashable
-from typing import Any, cast
+from typing import cast
 
 from pdkit._arrays.dtypes import name_of
 from pdkit._arrays.intake import Array, serving
 from pdkit._native import buffers
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc
-
-
-def layouts(*arrays: Any) -> Hashable:
-    """Everything about some arrays but their data, as a key."""
-    return buffers.signature(*arrays) or tuple(
-        None if array is None else (array.device, array.shape, array.strides, array.dtype, array.flags.aligned)
-        for array in arrays
-    )
 
 
 def allocate(desc: MemoryDesc) -> Array:

@@ -11,9 +11,6 @@ from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, as_dims
 
 MIN_ALIGNMENT = 128
-# Fresh memory costs a page fault every 4 kB, so buffers up to this size are kept for later calls.
-KEPT_BYTES = 32 << 20
-KEPT_BUFFERS = 16
 
 
 class Region(NamedTuple):
@@ -105,20 +102,3 @@ class Grantor:
     def child(self, prefix: str) -> "Grantor":
         """The regions booked through ``Scratchpad.child(prefix)``."""
         return Grantor(self._bookings.child(prefix), self.buffer)
-
-
-spare_buffers: list[NDArray[np.uint8]] = []
-
-
-def borrow(nbytes: int) -> NDArray[np.uint8]:
-    """A buffer that no other call is using."""
-    try:
-        buffer = spare_buffers.pop()
-    except IndexError:
-        return np.empty(nbytes, np.uint8)
-    return buffer if buffer.size >= nbytes else np.empty(nbytes, np.uint8)
-
-
-def give_back(buffer: NDArray[np.uint8]) -> None:
-    if buffer.size <= KEPT_BYTES and len(spare_buffers) < KEPT_BUFFERS:
-        spare_buffers.append(buffer)

@@ -1,12 +1,10 @@
 """The log of choices and runs that PDKIT_VERBOSE=1 turns on. The ``pdkit`` command reads its lines back."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
 
 from pdkit.attributes import Attributes
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, Eltwise, PostOp, PRelu, Sum
+from pdkit.post_ops import Binary, Eltwise, PostOp, PRelu, Stage, Sum
 
 enabled = os.environ.get("PDKIT_VERBOSE", "0") not in ("", "0")
 
@@ -25,20 +23,27 @@ def log(*fields: object) -> None:
 
 def attributes_field(attr: Attributes, bias: MemoryDesc | None) -> str:
     """A bias and attributes in the notation of oneDNN's log, extended where pdkit can say more."""
-    second = next((entry for entry in attr.post_ops if isinstance(entry, Depthwise)), None)
     groups = {
         "bias": "" if bias is None else bias.dtype.name,
-        "attr-scales": _quantization(attr.scales, second.scales if second else None),
-        "attr-zero-points": _quantization(attr.zero_points, second.zero_points if second else None),
-        "attr-post-ops": "+".join(":".join(map(str, _post_op(entry))) for entry in attr.post_ops),
+        "attr-scales": _quantization(attr, "scales"),
+        "attr-zero-points": _quantization(attr, "zero_points"),
+        "attr-pre-ops": _chain(attr.pre_ops),
+        "attr-post-ops": _chain(attr.post_ops),
         "extras": "+".join(attr.extras).replace(",", "_").replace(" ", "_"),
     }
     return " ".join(f"{name}:{text}" for name, text in groups.items() if text)
 
 
-def _quantization(outer: Mapping[str, Any], depthwise: Mapping[str, Any] | None) -> str:
-    table = {**outer, **{f"depthwise_{key}": value for key, value in (depthwise or {}).items()}}
+def _quantization(attr: Attributes, name: str) -> str:
+    table = dict(getattr(attr, name))
+    for entry in attr.post_ops:
+        if isinstance(entry, Stage):
+            table.update({f"{entry.feature}_{key}": value for key, value in (getattr(entry, name) or {}).items()})
     return "+".join(f"{key}:{int(value.per_channel)}" for key, value in table.items())
+
+
+def _chain(entries: tuple[PostOp, ...]) -> str:
+    return "+".join(":".join(map(str, _post_op(entry))) for entry in entries)
 
 
 def _post_op(entry: PostOp) -> tuple[object, ...]:
@@ -53,17 +58,8 @@ def _post_op(entry: PostOp) -> tuple[object, ...]:
             return "prelu", mask
         layout = "channels_last" if operand.channels_last else "channels_first"
         return f"binary_{entry.name}", operand.dtype.name, mask, layout, _number(entry.scale), entry.zero_point
-    types = entry.weights.dtype.name, "" if entry.bias is None else entry.bias.dtype.name
-    stored = "" if entry.src_dtype is None else MemoryDesc((), entry.src_dtype).dtype.name
-    return "depthwise", _joined(entry.weights.shape), _joined(entry.stride), _joined(entry.padding), *types, stored
+    return entry.log_fields()
 
 
 def _number(value: float) -> str:
     return repr(value).removesuffix(".0").replace("e+", "e")  # a plus sign parts the post-ops
-
-
-def _joined(value: Any, separators: str = "x/") -> str:
-    """``((1, 2), 3)`` as ``1/2x3``."""
-    if not isinstance(value, tuple):
-        return str(value)
-    return separators[0].join(_joined(item, separators[1:]) for item in value)

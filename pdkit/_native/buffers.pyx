@@ -1,7 +1,6 @@
-"""Quick looks at NumPy arrays. Native code gets every pointer from here, checked against what it will touch."""
+"""Memory for results and scratch work, and quick looks at where NumPy arrays lie."""
 
 cimport numpy as cnp
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uintptr_t
@@ -19,7 +18,11 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     CACHE_LINE = 64
     MAX_AXES = 64
-    SIGNATURE_WORDS = 512
+    # Fresh memory costs a page fault every 4 kB, so scratch buffers up to this size are kept for later calls.
+    KEPT_BYTES = 32 << 20
+    KEPT_BUFFERS = 16
+
+cdef list spare_buffers = []
 
 
 cdef void *address(object array, tuple shape, tuple strides, Py_ssize_t itemsize, bint written) except? NULL:
@@ -44,15 +47,6 @@ cdef void *vector_address(object array, Py_ssize_t count, Py_ssize_t itemsize) e
             and cnp.PyArray_SIZE(array) == count and cnp.PyArray_ITEMSIZE(array) == itemsize):
         raise InvalidArgument(f"expected a contiguous array of {count} {itemsize}-byte elements")
     return cnp.PyArray_DATA(array)
-
-
-cdef char *region_address(object buffer, object region) except? NULL:
-    """Where a scratchpad booking lies in a call's buffer."""
-    cdef size_t offset = region[0], nbytes = region[1], alignment = region[2]
-    if not (cnp.PyArray_Check(buffer) and cnp.PyArray_ISCARRAY(buffer) and cnp.PyArray_ITEMSIZE(buffer) == 1
-            and <size_t> cnp.PyArray_SIZE(buffer) >= offset + nbytes + alignment):
-        raise InvalidArgument("the scratchpad was not booked by this descriptor")
-    return <char *> ((<uintptr_t> cnp.PyArray_DATA(buffer) + offset + alignment - 1) & ~(alignment - 1))
 
 
 cpdef object empty(tuple shape, cnp.dtype dtype, tuple strides=None):
@@ -94,8 +88,38 @@ cdef (char *, char *) bounds(cnp.ndarray array) noexcept:
     return low, high
 
 
+cdef Py_ssize_t common_divisor(Py_ssize_t a, Py_ssize_t b) noexcept:
+    return common_divisor(b, a % b) if b else a
+
+
+cdef (Py_ssize_t, Py_ssize_t) pixels_of(cnp.ndarray array) noexcept:
+    """The bytes of the contiguous axis, and a number that divides every other stride."""
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array), length = size, pitch = 0
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(array)):
+        if cnp.PyArray_STRIDE(array, axis) == size and length == size:
+            length *= cnp.PyArray_DIM(array, axis)
+        elif cnp.PyArray_DIM(array, axis) > 1:
+            pitch = common_divisor(abs(cnp.PyArray_STRIDE(array, axis)), pitch)
+    return length, pitch
+
+
+cdef bint interleave(cnp.ndarray first, cnp.ndarray second) noexcept:
+    """Whether each keeps to its own part of every pixel, as two channel slices of one array do."""
+    cdef Py_ssize_t first_length, first_pitch, second_length, second_pitch
+    first_length, first_pitch = pixels_of(first)
+    second_length, second_pitch = pixels_of(second)
+    cdef Py_ssize_t pitch = common_divisor(first_pitch, second_pitch)
+    if pitch == 0:
+        return False
+    cdef Py_ssize_t distance = (<char *> cnp.PyArray_DATA(second) - <char *> cnp.PyArray_DATA(first)) % pitch
+    if distance < 0:
+        distance += pitch
+    return first_length <= distance <= pitch - second_length
+
+
 cpdef bint may_overlap(cnp.ndarray output, inputs) except -1:
-    """Whether the span of `output`'s memory meets that of any array among `inputs`."""
+    """False if a quick look shows that `output` shares no memory with any array among `inputs`."""
     cdef char *low
     cdef char *high
     cdef char *other_low
@@ -104,30 +128,21 @@ cpdef bint may_overlap(cnp.ndarray output, inputs) except -1:
     for array in inputs:
         if cnp.PyArray_Check(array):
             other_low, other_high = bounds(array)
-            if low < other_high and other_low < high:
+            if low < other_high and other_low < high and not interleave(output, array):
                 return True
     return False
 
 
-def signature(*arrays):
-    """Everything about some arrays but their data, as a key. None unless each is a plain NumPy array or None."""
-    return signature_of(arrays)
+cpdef cnp.ndarray borrow(Py_ssize_t nbytes):
+    """Scratch memory that no other call is using."""
+    cdef cnp.ndarray buffer
+    if spare_buffers:
+        buffer = spare_buffers.pop()
+        if cnp.PyArray_DIM(buffer, 0) >= nbytes:
+            return buffer
+    return cnp.PyArray_EMPTY(1, <cnp.npy_intp *> &nbytes, cnp.NPY_UINT8, False)
 
 
-cdef object signature_of(tuple arrays):
-    cdef Py_ssize_t words[SIGNATURE_WORDS]
-    cdef int used = 0, axis, rank
-    for array in arrays:
-        rank = cnp.PyArray_NDIM(array) if cnp.PyArray_CheckExact(array) else 0
-        if used + 2 * rank + 1 > SIGNATURE_WORDS or not (array is None or cnp.PyArray_CheckExact(array)):
-            return None
-        if array is None:
-            words[used] = -1
-        else:
-            words[used] = (cnp.PyArray_TYPE(array) << 16 | rank << 8 | cnp.PyArray_ISNOTSWAPPED(array) << 2
-                           | cnp.PyArray_ISALIGNED(array) << 1 | cnp.PyArray_ISWRITEABLE(array))
-        for axis in range(rank):
-            words[used + 1 + 2 * axis] = cnp.PyArray_DIM(array, axis)
-            words[used + 2 + 2 * axis] = cnp.PyArray_STRIDE(array, axis)
-        used += 2 * rank + 1
-    return PyBytes_FromStringAndSize(<char *> words, used * sizeof(Py_ssize_t))
+cpdef give_back(cnp.ndarray buffer):
+    if cnp.PyArray_DIM(buffer, 0) <= KEPT_BYTES and len(spare_buffers) < KEPT_BUFFERS:
+        spare_buffers.append(buffer)

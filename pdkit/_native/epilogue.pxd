@@ -1,24 +1,23 @@
-from pdkit._native.api cimport pd_epilogue, pd_tensor, pd_type
-from pdkit._native.table cimport Kernels
+from pdkit._native.api cimport PD_MAX_STEPS, pd_channels, pd_epilogue
+from pdkit._native.entry cimport Argument, Arguments, Leeway
 
 
-cdef class Epilogue:
+cdef class BoundEpilogue:
     cdef pd_epilogue template
-    cdef Kernels kernels
-    cdef object result, products, reciprocals
-    cdef tuple result_layout
-    cdef list operands
-    cdef Py_ssize_t channels, bias_size
-    cdef bint integer_bias
-    cdef float neutral_floats[2]
-    cdef double neutral_double
-    cdef int neutral_integer
-    # Whether a run of pixels may go on past the end of a row, because every tensor's next row follows on.
-    cdef readonly bint linear
-    # Whether it is simple enough for a kernel to apply on its registers.
-    cdef readonly bint fits_registers
+    # Slots in the table of addresses, or -1.
+    cdef int dst_slot
+    cdef int operand_slots[PD_MAX_STEPS]
+    # The result, and then the operands.
+    cdef readonly list tensors
+    cdef Py_ssize_t channels
+    # The arrays that the template points into.
+    cdef list kept
 
-    cdef int bind(self, pd_epilogue *bound, result, values, operands, buffer) except -1
+    cdef int bind_steps(self, epilogue, Arguments arguments, tuple axes, int first_operand, Leeway leeway) except -1
+    cdef int bind_values(self, epilogue, constants) except -1
+    cdef pd_channels channel_values(self, array, Py_ssize_t itemsize) except *
+    cdef void load(self, pd_epilogue *epilogue, char **addresses) noexcept
 
-cdef pd_type type_of(dtype) except *
-cdef pd_tensor tensor_of(desc) except *
+
+cdef void copy_epilogue(pd_epilogue *to, const pd_epilogue *epilogue) noexcept nogil
+cdef pd_channels zeros() noexcept

@@ -1,26 +1,23 @@
+from typing import Any
+
 from typing_extensions import disjoint_base
 
-from pdkit._arrays.intake import Array
-from pdkit._framework.context import Context
-from pdkit._framework.scratchpad import Scratchpad
-from pdkit.attributes import Attributes
-from pdkit.memory import MemoryDesc
+from pdkit._native.entry import Argument, Arguments, Leeway
 
 # Added by Cython.
 __test__: dict[str, str]
 __pyx_capi__: dict[str, object]
 
 @disjoint_base
-class Epilogue:
-    linear: bool
-    fits_registers: bool
+class BoundEpilogue:
+    tensors: list[Argument]
     def __init__(
         self,
-        sums: MemoryDesc,
-        result: MemoryDesc,
-        bias: MemoryDesc | None,
-        attr: Attributes,
-        exact: bool,
-        scratchpad: Scratchpad,
+        epilogue: Any,
+        arguments: Arguments,
+        constants: Any,
+        axes: tuple[int | None, ...],
+        first_operand: int = ...,
+        stores: bool = ...,
+        leeway: Leeway = ...,
     ) -> None: ...
-    def apply(self, sums: Array, layout: MemoryDesc, result: Array, ctx: Context, bias_added: bool) -> None: ...

@@ -6,7 +6,6 @@ from pdkit._native.api cimport PD_MAX_ISAS, PD_MAX_VECTORS, pd_isa, pd_list_isas
 
 import os
 
-from pdkit._runtime import caches
 from pdkit.errors import InvalidArgument
 
 
@@ -55,8 +54,8 @@ def active_isa():
     return active
 
 
-def cap_isa(str cap):
-    """Use the best instruction set up to `cap` that this CPU has."""
+def use_isa(str cap):
+    """Use the best instruction set up to `cap` that this CPU has. Earlier choices of kernels stand."""
     global active, best
     cdef int index, slot
     cdef Kernels build
@@ -74,7 +73,6 @@ def cap_isa(str cap):
     for build in builds.values():
         build.reals = (<Kernels> builds["f64" if build.arithmetic == "f64" else "f32"]).build
     active, best = chosen, builds
-    caches.invalidate()
 
 
-cap_isa(os.environ.get("PDKIT_MAX_ISA", "").strip().lower() or ISAS[isa_count - 1])
+use_isa(os.environ.get("PDKIT_MAX_ISA", "").strip().lower() or ISAS[isa_count - 1])

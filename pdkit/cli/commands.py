@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from pdkit._framework import verbose
+from pdkit._framework.descriptor import checked_call
 from pdkit.cli.layers import LAYOUTS, Layer
 from pdkit.errors import Unimplemented
 from pdkit.primitives.convolution.base import Convolution
@@ -94,13 +95,10 @@ def _bench(case: Case, settings: Settings) -> Row:
 
 def _time(descriptor: Convolution, arguments: dict[str, Any], case: Case, settings: Settings) -> float:
     """The shortest run in milliseconds. As in a layer, the arguments are checked once and not in each call."""
-    inputs = {name: arguments[name] for name in descriptor.inputs}
-    outputs, operands = {name: arguments[name] for name in descriptor.outputs}, tuple(arguments.get("operands", ()))
-    values = descriptor._bind(inputs, *map(arguments.get, ("scales", "zero_points", "depthwise")))
-    packed = descriptor._pack(values)
+    call = checked_call(descriptor, arguments, repacks=case.call != "packed")
     best, runs, deadline = math.inf, 0, time.perf_counter() + settings.seconds
     while runs < 2 or time.perf_counter() < deadline:
         start = time.perf_counter()
-        descriptor._run(values, packed if case.call == "packed" else descriptor._pack(values), dict(outputs), operands)
+        call.run()
         best, runs = min(best, time.perf_counter() - start), runs + 1
     return best * 1e3

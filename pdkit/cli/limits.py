@@ -5,6 +5,7 @@ import os
 
 from pdkit.errors import InvalidArgument
 from pdkit.post_ops import Binary, PRelu
+from pdkit.primitives.convolution.base import convolutions_of
 from pdkit.testing.case import Case
 from pdkit.testing.verify import reference_for
 
@@ -18,7 +19,7 @@ _OPERATIONS_PER_TAP = 1e5
 
 def check_size(case: Case, command: str) -> None:
     problem = reference_for(case)
-    stages = vars(problem).get("_described_stages", (problem,))
+    stages = convolutions_of(problem)
     elements = sum(desc.size for stage in stages for desc in (*stage.inputs.values(), *stage.outputs.values()))
     elements += sum(op.operand.size for op in case.attr.post_ops if isinstance(op, Binary | PRelu))
     needed, memory = elements * _BYTES[command], os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

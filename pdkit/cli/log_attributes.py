@@ -8,7 +8,8 @@ from pdkit.attributes import Scale, ZeroPoint
 from pdkit.cli.layers import Inexpressible, type_named
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import BINARY, ELTWISE, Binary, Depthwise, Eltwise, PostOp, PRelu, Sum
+from pdkit.post_ops import BINARY, ELTWISE, Binary, Eltwise, PostOp, PRelu, Sum
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.testing.case import Case, dense_desc, window_shape, with_attributes, with_post_ops
 
 _TABLES = {"attr-scales": ("scales", Scale), "attr-zero-points": ("zero_points", ZeroPoint)}

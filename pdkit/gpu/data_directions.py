@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="import-untyped"
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,16 @@ import torch
 from triton import cdiv
 
 from pdkit._arrays.dtypes import BYTES, FLOAT32, INT32, name_of
-from pdkit._arrays.intake import Array, as_data
+from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
-from pdkit._framework.layouts import described_as
+from pdkit._framework.packed import PackedWeights, checked_weights, checked_weights_zero_points, own_packed
 from pdkit._runtime.lazy import Lazy
-from pdkit.errors import InvalidArgument
 from pdkit.gpu.arrays import as_tensor, constant, entered
 from pdkit.gpu.descriptors import GpuConvolution, GpuConvolutionBackwardData, GpuConvolutionForward
 from pdkit.gpu.kernels import correlation
 from pdkit.gpu.walk import Phase, block, element_steps, make_phases, require_indexable, with_three_axes
 from pdkit.post_ops import Binary, Eltwise, PostOp, Sum
-from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit.primitives.convolution.data_directions import DATA_NAMES, DataConvolution
 
 # Tensor cores saturate, which sums of fewer int8 products cannot reach.
 MAX_INTEGER_DEPTH = 2**17 - 1
@@ -30,14 +30,15 @@ def _shift(dtype: np.dtype[Any]) -> int:
     return 128 if name_of(dtype) == "uint8" else 0
 
 
-class Packed:
+class Packed(PackedWeights):
     """For each phase, weights as (groups, result channels, taps, source channels).
 
     Integers are int8, and ``zero_point`` has been shifted with them. ``reused`` ones may serve any stream next.
     """
 
-    def __init__(self, key: object, phases: list[torch.Tensor], zero_point: int, device: str, reused: bool) -> None:
-        self.key, self.phases, self.zero_point = key, phases, zero_point
+    def __init__(self, key: Hashable, phases: list[torch.Tensor], zero_point: int, device: str, reused: bool) -> None:
+        super().__init__(key, phases)
+        self.phases, self.zero_point = phases, zero_point
         self._device, self._reused = device, reused
         self._offsets: tuple[bytes, list[torch.Tensor]] = b"", []
         self._settle()
@@ -87,6 +88,7 @@ class GpuData(GpuConvolution, DataConvolution):
         super().configure()
         require_indexable(self)
         self.channels = self.source.shape[1] // self.groups, self.result.shape[1] // self.groups
+        self.source_name, self.result_name = DATA_NAMES[self.direction]
         self.phases = make_phases(self)
         self.pack_key = self.direction, self.weights.shape, self.groups, *(phase.taps for phase in self.phases)
         steps = [_step(entry) for entry in self.attr.post_ops]
@@ -95,9 +97,9 @@ class GpuData(GpuConvolution, DataConvolution):
         self._chain = tuple(name for name, *_ in steps)
 
     def pack(self, weights: Array, zero_points: Array | None) -> Packed:
-        tensor, zero_point = as_tensor(described_as(as_data(weights, "weights"), self.weights, "weights")), 0
+        tensor, zero_point = as_tensor(checked_weights(self, weights)), 0
         if self.accumulator_dtype == INT32:
-            checked, shift = self._checked_weights_zero_points(zero_points), _shift(self.weights.dtype)
+            checked, shift = checked_weights_zero_points(self, zero_points), _shift(self.weights.dtype)
             zero_point = (0 if checked is None else checked.item()) - shift
             tensor = (tensor ^ 128).view(torch.int8) if shift else tensor
         grouped = tensor.reshape(self.groups, -1, *with_three_axes(self.weights.shape)[1:])
@@ -107,14 +109,10 @@ class GpuData(GpuConvolution, DataConvolution):
         return Packed(self.pack_key, phases, zero_point, self.source.device, self.reuses_weights)
 
     def execute(self, ctx: Context) -> None:
-        packed = ctx.packed
         if not self.result.size:
             return
-        if not (isinstance(packed, Packed) and packed.key == self.pack_key):
-            raise InvalidArgument(f"packed must come from pack() of a {self.name} with the same pack_key")
-        if self.accumulator_dtype == INT32 and "weights" not in ctx:
-            self._check_overflow(packed.magnitudes, ctx.arrays, ctx.zero_points)
-        source = as_tensor(ctx[self._source_name])
+        packed = own_packed(self, ctx.packed, (self.pack_key,))
+        source = as_tensor(ctx[self.source_name])
         epilogue = self._finish_arguments(ctx)
         for index, phase in enumerate(self.phases):
             arguments = {"weights": packed.phases[index], **phase.arguments(source), **epilogue}
@@ -130,7 +128,7 @@ class GpuData(GpuConvolution, DataConvolution):
 
     def _finish_arguments(self, ctx: Context) -> dict[str, Any]:
         """The arguments of ``kernels.epilogue.finish``."""
-        result, scales, one = as_tensor(ctx[self._result_name]), ctx.scales, np.float32(1)
+        result, scales, one = as_tensor(ctx[self.result_name]), ctx.scales, np.float32(1)
         with np.errstate(over="ignore"):
             vectors = {
                 "multipliers": scales.get("src", one) * scales.get("weights", one) if scales.keys() - {"dst"} else None,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from pdkit.memory import Dims
+from pdkit.primitives.convolution import phases
 from pdkit.primitives.convolution.base import Convolution
 
 # Kernels index with int32.
@@ -66,14 +67,13 @@ def element_steps(tensor: torch.Tensor) -> Dims:
     return with_three_axes(tuple(steps), 0)
 
 
-def _backward_axes(size: int, taps: int, stride: int, dilation: int, before: int) -> list[Axis]:
-    """Outputs a stride apart meet the same taps, so that no phase multiplies zeros."""
-    period, axes = stride // math.gcd(stride, dilation), []
-    for start in range(min(stride, size)):
-        first = next((tap for tap in range(taps) if (start + before - tap * dilation) % stride == 0), taps)
-        origin, gap = (start + before - first * dilation) // stride, -period * dilation // stride
-        axes.append(Axis(len(range(start, size, stride)), range(first, taps, period), origin, 1, gap, start, stride))
-    return axes
+def _in_weights_order(phase: phases.Phase) -> Axis:
+    """A backward phase goes through the source forwards. Slices of tensors cannot go backwards, so this turns it."""
+    if not phase.taps:
+        return Axis(phase.outputs, range(0), start=phase.dst_origin, step=phase.dst_step)
+    taps = range(phase.first_tap + (phase.taps - 1) * phase.tap_step, phase.first_tap + 1, -phase.tap_step)
+    origin = phase.origin + (phase.taps - 1) * phase.dilation
+    return Axis(phase.outputs, taps, origin, 1, -phase.dilation, phase.dst_origin, phase.dst_step)
 
 
 def make_phases(problem: Convolution) -> list[Phase]:
@@ -83,7 +83,8 @@ def make_phases(problem: Convolution) -> list[Phase]:
         src, dst, problem.kernel, problem.stride, problem.dilation, problem.padding, strict=True
     ):
         if problem.direction == "backward_data":
-            axes.append(_backward_axes(size, taps, stride, dilation, before))
+            backward = phases.backward_phases(size, taps, stride, dilation, before)
+            axes.append([_in_weights_order(phase) for phase in backward if phase.outputs])
         else:
             axes.append([Axis(outputs, range(taps), -before, stride, dilation)])
     return [Phase._make(zip(*choice, strict=True)) for choice in itertools.product(*axes)]

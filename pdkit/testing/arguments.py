@@ -8,12 +8,14 @@ import numpy as np
 
 from pdkit._arrays.dtypes import INT32, DType, is_integer
 from pdkit._arrays.intake import Array
+from pdkit._framework.description import quantization_of
 from pdkit._framework.layouts import allocate, copy_as
 from pdkit.attributes import Scale, ZeroPoint
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import Binary, Depthwise, PRelu, Sum
-from pdkit.primitives.convolution.base import Convolution
-from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit.post_ops import Binary, PRelu, Sum
+from pdkit.primitives.convolution.base import Convolution, convolutions_of
+from pdkit.primitives.convolution.data_directions import DATA_NAMES, DataConvolution
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.testing.compare import COMPARISONS
 
 # The standard deviations of evenly spread bytes, and of a result that is stored as one.
@@ -29,13 +31,14 @@ def make_arguments(problem: Convolution, seed: int) -> dict[str, Any]:
         terms = max(problem.invariant_dst.size // problem.invariant_dst.shape[1], 1)
         return arguments | {name: _values(rng, desc, terms**-0.25) for name, desc in problem.inputs.items()}
 
+    source_name, result_name = DATA_NAMES[problem.direction]
     chain, result = problem.attr.post_ops, problem.result
-    first, *later = vars(problem).get("_described_stages", (problem,))
+    first, *later = convolutions_of(problem)
     arguments |= _parameters(rng, first)
     # With nothing to scale them down, the sums of full-range bytes would saturate a narrow result.
     narrow = is_integer(first.result.dtype) and first.result.dtype.itemsize < 4
     small = narrow and first.accumulator_dtype == INT32 and not (first.attr.scales or first.attr.zero_points)
-    arguments[problem._source_name] = _values(rng, problem.source, small=small)
+    arguments[source_name] = _values(rng, problem.source, small=small)
     if small:
         arguments["weights"] = _values(rng, problem.weights, small=True)
     if later:
@@ -49,7 +52,7 @@ def make_arguments(problem: Convolution, seed: int) -> dict[str, Any]:
         arguments["depthwise"] = Depthwise(own["weights"].astype(entry.weights.dtype), own.get("bias"), **tables)
     arguments["operands"] = [_operand(rng, entry) for entry in chain if isinstance(entry, Binary | PRelu)]
     if any(isinstance(entry, Sum) for entry in chain):
-        arguments[problem._result_name] = _values(rng, result)
+        arguments[result_name] = _values(rng, result)
     return arguments
 
 
@@ -102,5 +105,5 @@ def _counted(problem: DataConvolution, described: Mapping[str, Scale | ZeroPoint
     return [
         (key, (channels or 1) if described[key].per_channel else 1, dtype)
         for key in sorted(described)
-        for channels, dtype in [problem._quantized(key)]
+        for channels, dtype in [quantization_of(problem, key)]
     ]

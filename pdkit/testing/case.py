@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from pdkit._arrays.dtypes import DType, as_dtype
-from pdkit.attributes import NO_ATTRIBUTES, Attributes
+from pdkit.attributes import NO_ATTRIBUTES, Attributes, changed_attributes
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, dense_strides
-from pdkit.post_ops import Binary, Depthwise, PostOp, PRelu, with_operand
+from pdkit.post_ops import Binary, PostOp, PRelu, with_operand
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
 from pdkit.primitives.convolution.base import Convolution
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.primitives.convolution.forward import ConvolutionForward
 from pdkit.primitives.convolution.geometry import Window, make_window
 
@@ -136,7 +137,7 @@ def with_post_ops(case: Case, post_ops: Iterable[PostOp]) -> Case:
 
 
 def with_attributes(case: Case, **changes: Any) -> Case:
-    return dataclasses.replace(case, attr=Attributes(**{**case.attr.__getstate__(), **changes}))
+    return dataclasses.replace(case, attr=changed_attributes(case.attr, **changes))
 
 
 def changed(case: Case, **changes: Any) -> Case:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from pdkit._arrays.dtypes import BYTES, FLOATS, type_names
 from pdkit.attributes import Scale, ZeroPoint
 from pdkit.memory import MemoryDesc
-from pdkit.post_ops import BINARY, ELTWISE, Binary, Depthwise, Eltwise, PostOp, PRelu, Sum
+from pdkit.post_ops import BINARY, ELTWISE, Binary, Eltwise, PostOp, PRelu, Sum
+from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.testing.case import HAS_BFLOAT16, Case, changed, dense_desc, with_attributes, with_post_ops
 from pdkit.testing.compare import COMPARISONS
 from pdkit.testing.geometries import GEOMETRIES, TYPICAL

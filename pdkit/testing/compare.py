@@ -7,8 +7,8 @@ import numpy as np
 from pdkit._arrays.dtypes import FLOAT64, INT32, DType, is_integer, name_of
 from pdkit._arrays.intake import Array
 from pdkit.post_ops import Binary, Eltwise, PostOp
-from pdkit.primitives.convolution.base import Convolution
-from pdkit.primitives.convolution.reference_epilogue import _EXACT
+from pdkit.primitives.convolution.base import Convolution, convolutions_of
+from pdkit.primitives.reference_epilogue import _EXACT
 
 # Five times the error of Winograd F(4x4, 3x3) in float32, and far below that of a missing product.
 _TOLERANCE, _FLOAT64_TOLERANCE = 1e-4, 1e-11
@@ -25,7 +25,7 @@ _OTHER_WAY = 0.1
 
 def tolerance_for(problem: Convolution, tolerance: float | None) -> float:
     """The error allowed, as a fraction of the largest value."""
-    chain, stages = problem.attr.post_ops, vars(problem).get("_described_stages", (problem,))
+    chain, stages = problem.attr.post_ops, convolutions_of(problem)
     exact = all(entry.name in _EXACT for entry in chain if isinstance(entry, Eltwise))
     if exact and all(stage.accumulator_dtype == INT32 for stage in stages):
         return 0

@@ -128,7 +128,7 @@ class _Call:
         self._descriptor, self._arguments = descriptor, dict(arguments)
         self._inputs: list[tuple[str, Array, bytes]] = []
         self._written = {
-            name: _Fenced(arguments[name], poison, copy=descriptor._reads_output()) for name in descriptor.outputs
+            name: _Fenced(arguments[name], poison, copy=descriptor.attr.reads_result) for name in descriptor.outputs
         }
         self._written["scratchpad"] = _Fenced(np.empty(descriptor.scratchpad.nbytes, np.uint8), poison, copy=False)
         self._arguments.update({name: fenced.array for name, fenced in self._written.items()})

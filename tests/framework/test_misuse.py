@@ -11,6 +11,8 @@ import pytest
 import pdkit
 from pdkit import Binary, Depthwise, MemoryDesc, Scale, ZeroPoint
 from pdkit._framework.context import Context
+from pdkit._framework.packed import PackedWeights
+from pdkit.primitives.convolution.data_directions import DATA_NAMES
 from tests.guarded import guarded
 from tests.support import TUNED, assert_same, channels_last, small_integers, using_isa
 
@@ -34,7 +36,7 @@ def call_for(implementation, dtype, scale=1):
         if implementation.direction == "backward_weights":
             arrays = {"src": x, "diff_dst": y, "diff_weights": w, "diff_bias": ones(outputs)}
         else:
-            names = implementation._source_name, implementation._result_name
+            names = DATA_NAMES[implementation.direction]
             source, result = (x, y) if implementation.direction == "forward" else (y, x)
             channels = result.shape[1]
             arrays = {names[0]: source, "weights": w, "bias": ones(channels), names[1]: result}
@@ -83,6 +85,9 @@ def spoiled(value):
         rebuild = getattr(value, "_make", type(value))
         for index in range(len(value)):
             yield from (rebuild([*value[:index], entry, *value[index + 1 :]]) for entry in spoiled(value[index]))
+    elif isinstance(value, PackedWeights):
+        yield from (PackedWeights(key, value.data) for key in spoiled(value.key))
+        yield from (PackedWeights(value.key, data) for data in spoiled(value.data))
     elif hasattr(value, "buffer"):
         for entry in spoiled(value.buffer):
             grantor = copy.copy(value)
@@ -159,8 +164,8 @@ def test_a_descriptor_may_be_copied_or_configured_again(implementation, dtype):
     descriptor, call = call_for(implementation, dtype)
     wanted = result_of(descriptor, call)
     for clone in copy.copy, copy.deepcopy, lambda original: pickle.loads(pickle.dumps(original)):
-        with contextlib.suppress(*ORDINARY):
-            assert_same(result_of(clone(descriptor), call), wanted)
+        assert type(clone(descriptor)) is implementation
+        assert_same(result_of(clone(descriptor), call), wanted)
     assert outcome(descriptor.configure) == "refused"
     with contextlib.suppress(*ORDINARY):
         assert_same(result_of(descriptor, call), wanted)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from pdkit._framework import scratchpad
 from pdkit._framework.scratchpad import Scratchpad
 from pdkit.errors import InvalidArgument
 
@@ -61,15 +60,3 @@ def test_bad_arguments_book_nothing(booked, call, message):
     with pytest.raises(InvalidArgument, match=message):
         call(booked)
     assert booked.nbytes == 192
-
-
-def test_a_buffer_is_lent_to_one_call_at_a_time(monkeypatch):
-    monkeypatch.setattr(scratchpad, "spare_buffers", [])
-    first = scratchpad.borrow(100)
-    scratchpad.give_back(first)
-    assert scratchpad.borrow(50) is first
-    assert scratchpad.borrow(50) is not first
-    scratchpad.give_back(first)
-    assert scratchpad.borrow(200).size >= 200
-    scratchpad.give_back(np.empty(scratchpad.KEPT_BYTES + 1, np.uint8))
-    assert scratchpad.borrow(1).size <= scratchpad.KEPT_BYTES

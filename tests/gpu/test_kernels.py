@@ -8,7 +8,7 @@ import pytest
 import pdkit
 from pdkit._arrays.dtypes import STORED
 from pdkit.post_ops import BINARY, ELTWISE
-from pdkit.primitives.convolution.reference_epilogue import _TRANSCENDENTAL
+from pdkit.primitives.reference_epilogue import _TRANSCENDENTAL
 from tests.gpu.helpers import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, check, host
 from tests.support import BFLOAT16, assert_close, assert_same, in_layout, small_integers
 

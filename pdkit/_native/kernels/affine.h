@@ -24,9 +24,9 @@ INLINE vreal to_real(vi32 v) { return from_f32(__builtin_convertvector(v, vf32))
 
 /* The dst scale is positive, so clamping before it is the same as clamping after it to scaled bounds.
    That lets one clamp serve for both the last post-op and the range of dst's type. */
-INLINE affine load_affine(const pd_epilogue *e, int integer_sums, ptrdiff_t channel, ptrdiff_t lanes) {
+INLINE affine load_affine(const pd_epilogue *e, int quantized, ptrdiff_t channel, ptrdiff_t lanes) {
     affine a = {.bias = channel_values(e->bias, channel, lanes), .low = splat(e->low), .high = splat(e->high)};
-    if (integer_sums) {
+    if (quantized) {
         a.scale = channel_values(e->scale, channel, lanes);
         a.dst_scale = channel_values(e->dst_scale, channel, lanes);
         a.dst_zero_point = to_real(channel_integers(e->dst_zero_point, channel, lanes));
@@ -46,6 +46,6 @@ INLINE vreal before_post_ops(const affine *a, int integer_sums, vreal sums) {
     return (integer_sums ? to_real((vi32)sums) * a->scale : sums) + a->bias;
 }
 
-INLINE vreal after_post_ops(const affine *a, int integer_sums, vreal v) {
-    return clamp(integer_sums ? v * a->dst_scale + a->dst_zero_point : v, a->low, a->high);
+INLINE vreal after_post_ops(const affine *a, int quantized, vreal v) {
+    return clamp(quantized ? v * a->dst_scale + a->dst_zero_point : v, a->low, a->high);
 }

@@ -62,11 +62,12 @@ typedef struct {
 } pd_uniform;
 
 /* dst = store((clamp(steps(real(sum + sum_bias) * scale + bias), low, high) * dst_scale + dst_zero_point)),
-   rounding after each operation. Float sums use only bias, the steps and the clamp. An exact epilogue stores
-   sum + sum_bias + dst_zero_point as int32. Every pd_channels points at values, if only neutral ones. */
+   rounding after each operation. Only integer sums have sum_bias, and only a quantized epilogue, as theirs all are,
+   has the scales and the zero point. An exact one stores sum + sum_bias + dst_zero_point as int32. Every pd_channels
+   points at values, if only neutral ones. */
 typedef struct {
     pd_tensor dst;
-    int integer_sums, exact, has_sum_bias, step_count;
+    int integer_sums, quantized, exact, has_sum_bias, step_count;
     pd_channels sum_bias, scale, bias, dst_scale, dst_zero_point;
     double low, high;
     pd_uniform uniform;

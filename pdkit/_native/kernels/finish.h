@@ -23,13 +23,14 @@ enum { BEFORE = 1, AFTER = 2 };
 INLINE void affine_pass(const pd_epilogue *e, const int parts, const pd_type type, pd_matrix to, pd_matrix from,
                         extent size) {
     const int integer_sums = !IS(f64) && e->integer_sums, exact = type == PD_S32 && e->exact;
+    const int quantized = integer_sums || e->quantized;
     const ptrdiff_t channels = size.planar ? size.rows : size.columns, pixels = size.planar ? size.columns : size.rows;
     const ptrdiff_t channel_step = size.planar ? 1 : LANES, pixel_step = size.planar ? LANES : 1;
     if (size.planar) to = flipped(to), from = flipped(from);
 
     for (ptrdiff_t c = 0; c < channels; c += channel_step) {
         const ptrdiff_t channel = size.channel + c, channel_lanes = size.planar ? 0 : channels - c;
-        affine a = load_affine(e, integer_sums, channel, channel_lanes);
+        affine a = load_affine(e, quantized, channel, channel_lanes);
         if (type >= PD_U8) limit_affine(&a, lowest(type), highest(type));
         vi32 offset = integer_sums ? channel_integers(e->sum_bias, channel, channel_lanes) : (vi32){0};
         if (exact) offset += channel_integers(e->dst_zero_point, channel, channel_lanes);
@@ -42,8 +43,9 @@ INLINE void affine_pass(const pd_epilogue *e, const int parts, const pd_type typ
                 store_lanes(target, (vi32)v + offset, lanes, sizeof(int32_t));
                 continue;
             }
+            if (parts & BEFORE && quantized && !integer_sums) v *= a.scale;
             if (parts & BEFORE) v = before_post_ops(&a, integer_sums, (vreal)((vi32)v + offset));
-            if (parts & AFTER) v = after_post_ops(&a, integer_sums, v);
+            if (parts & AFTER) v = after_post_ops(&a, quantized, v);
             store_in_range(type, target, v, parts & AFTER ? lanes : LANES);
         }
     }

@@ -15,7 +15,7 @@ cdef class DepthwiseDriver(Driver):
 
     def __init__(self, problem, sweep, kernels, staged_type, blocking, bint staged):
         super().__init__(problem, sweep, kernels, staged_type, blocking)
-        most_channels = self.parts - (self.chunks - 1) * self.parts_per_job  # the last job takes what is left over
+        most_channels = self.parts - (self.jobs_per_place - 1) * self.parts_per_job  # the last job takes the rest
         self.weight_size = 1 if kernels.arithmetic == "bytes" else self.unit
         self.tap_bytes = self.groups * self.weight_size
         self.weights_bytes = self.taps * self.tap_bytes

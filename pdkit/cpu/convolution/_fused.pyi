@@ -1,15 +1,27 @@
-from typing import Any, final
+from collections.abc import Sequence
+
+from typing_extensions import disjoint_base
 
 from pdkit._arrays.intake import Array
+from pdkit._framework.constants import Constants
 from pdkit._framework.scratchpad import Scratchpad
+from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.engine._driver import Driver
 
 # Added by Cython.
 __test__: dict[str, str]
 
-@final
+@disjoint_base
 class FusedDriver:
     def __init__(self, first: Driver, second: Driver, panel_channels: int, scratchpad: Scratchpad) -> None: ...
-    def run(
-        self, source: Array, result: Array, buffer: Array, first: tuple[Any, ...], second: tuple[Any, ...]
+
+@disjoint_base
+class FusedEntry(Entry):
+    def __init__(
+        self,
+        driver: FusedDriver,
+        arguments: Arguments,
+        stages: Sequence[Constants],
+        first_weights: Array,
+        second_weights: Array,
     ) -> None: ...

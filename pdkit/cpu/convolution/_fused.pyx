@@ -4,9 +4,9 @@ cimport cython
 from libc.string cimport memmove
 
 from pdkit._native.api cimport ceil_div, element, pd_size, pd_tensor
-from pdkit._native.buffers cimport region_address
+from pdkit._native.entry cimport Arguments, Booking, Entry, booked
 from pdkit._native.parallel cimport run_jobs
-from pdkit.cpu.engine._driver cimport Call, Driver, Job
+from pdkit.cpu.engine._driver cimport Call, Driver, DriverEntry, Job
 from pdkit.cpu.engine._staging cimport Span, clipped_span, window_of
 
 
@@ -35,20 +35,12 @@ cdef class FusedDriver:
 
     def __init__(self, Driver first, Driver second, panel_channels, scratchpad):
         self.first, self.second, self.panel_channels = first, second, panel_channels
-        most_channels = second.parts - (second.chunks - 1) * second.parts_per_job
+        most_channels = second.parts - (second.jobs_per_place - 1) * second.parts_per_job
         self.pitch = most_channels * pd_size(second.source.tensor.type)
         first.streams_result = second.streams_source = False
         self.band_bytes = CALLS_BYTES + (first.box[0] * first.box[1] * first.box[2] * self.pitch | 63) + 1
         scratchpad.book("bands", (second.workers, self.band_bytes))
         self.region = scratchpad.region("bands")
-
-    def run(self, source not None, result not None, buffer, first, second):
-        """`first` and `second` are each a stage's packed weights, values, operands and scratch buffer."""
-        cdef Calls calls
-        calls.driver, calls.bands = <void *> self, region_address(buffer, self.region)
-        self.first.prepare(&calls.first, source, None, first[0], first[1], first[2], first[3])
-        self.second.prepare(&calls.second, None, result, second[0], second[1], second[2], second[3])
-        run_jobs(run_band, &calls, self.second.places * self.second.chunks, self.second.workers)
 
     cdef void find_band(self, Span *spans, const Job *job) noexcept nogil:
         cdef int axis
@@ -56,21 +48,21 @@ cdef class FusedDriver:
             spans[axis] = clipped_span(&job.phases[axis], job.low[axis], job.counts[axis],
                                        self.second.source.sizes[axis])
 
-    cdef Py_ssize_t keep_rows(self, const pd_tensor *band, const Span *spans, const Job *job,
-                              Py_ssize_t previous) noexcept nogil:
-        """Move up the rows that this band shares with the thread's last one, and return how many there are."""
+    cdef Py_ssize_t keep_lines(self, const pd_tensor *band, const Span *spans, const Job *job,
+                               Py_ssize_t previous) noexcept nogil:
+        """Move up the lines that this band shares with the thread's last one, and return how many there are."""
         cdef Job last
         cdef Span old[3]
         if previous < 0:
             return 0
         self.second.find_job(&last, previous, -1)
         self.find_band(old, &last)
-        cdef Py_ssize_t skipped = spans[1].first - old[1].first, rows = min(old[1].count - skipped, spans[1].count)
-        if (skipped < 0 or rows <= 0 or last.image != job.image or last.first_part != job.first_part
+        cdef Py_ssize_t skipped = spans[1].first - old[1].first, lines = min(old[1].count - skipped, spans[1].count)
+        if (skipped < 0 or lines <= 0 or last.image != job.image or last.first_part != job.first_part
                 or last.low[0] != job.low[0] or last.low[2] != job.low[2]):
             return 0
-        memmove(band.data, band.data + skipped * band.stride[3], rows * band.stride[3])
-        return rows
+        memmove(band.data, band.data + skipped * band.stride[3], lines * band.stride[3])
+        return lines
 
     cdef void compute(self, const Calls *calls, Py_ssize_t number, int worker, Py_ssize_t previous) noexcept nogil:
         cdef Calls *own = <Calls *> (calls.bands + worker * self.band_bytes)
@@ -92,10 +84,34 @@ cdef class FusedDriver:
         for axis in range(3):
             before.phases[axis] = self.first.phases[axis][0]
             before.low[axis], before.counts[axis] = spans[axis].first, spans[axis].count
-        cdef Py_ssize_t kept = self.keep_rows(&band, spans, &after, previous) if spans[0].count else 0
+        cdef Py_ssize_t kept = self.keep_lines(&band, spans, &after, previous) if spans[0].count else 0
         before.low[1], before.counts[1] = before.low[1] + kept, before.counts[1] - kept
         band.data = element(&band, 0, -after.first_part, -spans[0].first, -spans[1].first, -spans[2].first)
         own.first.epilogue.dst = own.second.source.tensor = band
         if min(before.counts[0], before.counts[1], before.counts[2]) > 0:
             self.first.compute(&own.first, &before)
         self.second.compute(&own.second, &after)
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class FusedEntry(Entry):
+    cdef FusedDriver driver
+    cdef DriverEntry first, second
+    cdef Booking bands
+
+    def __init__(self, FusedDriver driver not None, Arguments arguments not None, stages, first_weights,
+                 second_weights):
+        """`stages` has the constants of each convolution."""
+        self.driver, self.bands = driver, arguments.booking(driver.region)
+        self.first = DriverEntry(driver.first, arguments, stages[0], first_weights, stores=False)
+        self.second = DriverEntry(driver.second, arguments, stages[1], second_weights,
+                                  first_operand=len(self.first.epilogue.tensors), reads=False)
+
+    cdef int run(self, char **addresses, char *scratch) except -1:
+        cdef Calls calls
+        cdef Driver second = self.driver.second
+        calls.driver, calls.bands = <void *> self.driver, booked(self.bands, scratch)
+        self.first.load(&calls.first, addresses, scratch)
+        self.second.load(&calls.second, addresses, scratch)
+        return run_jobs(run_band, &calls, second.places * second.jobs_per_place, second.workers)

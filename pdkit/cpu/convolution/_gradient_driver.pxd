@@ -29,7 +29,8 @@ cdef class GradientDriver:
     cdef Py_ssize_t box[3]
     cdef Py_ssize_t boxes[3]
     cdef pd_type real
-    cdef dict layouts
+    cdef dict descs
+    cdef Py_ssize_t src_steps[3]
     cdef object workspace_region, sums_region
     cdef Py_ssize_t groups, in_channels, out_channels, taps, unit, lanes, box_count, box_pixels
     # Blocks never straddle a multiple of `span` output channels.
@@ -40,7 +41,6 @@ cdef class GradientDriver:
     cdef double one  # as a real
 
     cdef Py_ssize_t reserve(self, nbytes) except -1
-    cdef pd_matrix array(self, arrays, str name, bint written) except *
     cdef Block find_block(self, const Call *call, Py_ssize_t index) noexcept nogil
     cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker) noexcept nogil
     cdef void add_splits(self, const Call *call, Py_ssize_t index) noexcept nogil

@@ -1,7 +1,7 @@
 from typing_extensions import disjoint_base
 
-from pdkit._framework.context import Context
 from pdkit._framework.scratchpad import Scratchpad
+from pdkit._native.entry import Arguments, Entry
 from pdkit._native.table import Kernels
 from pdkit.cpu.convolution.weight_gradient import Blocks
 from pdkit.cpu.engine.sweep import Sweep
@@ -23,4 +23,7 @@ class GradientDriver:
         workers: int,
     ) -> None: ...
     def book(self, scratchpad: Scratchpad, most_splits: int, most_workers: int) -> None: ...
-    def run(self, ctx: Context) -> None: ...
+
+@disjoint_base
+class GradientEntry(Entry):
+    def __init__(self, driver: GradientDriver, arguments: Arguments) -> None: ...

@@ -9,9 +9,8 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
-from pdkit._native.api cimport ceil_div, element, pd_tap, pd_tile, round_up
-from pdkit._native.buffers cimport address, region_address
-from pdkit._native.epilogue cimport tensor_of, type_of
+from pdkit._native.api cimport ceil_div, element, pd_size, pd_tap, pd_tile, round_up
+from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, spatial_axes, tensor_of, type_of
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 from pdkit.cpu.engine._driver cimport phase_of
@@ -32,8 +31,7 @@ cdef class GradientDriver:
 
     def __init__(self, problem, sweep, Kernels kernels, plan, splits, rounds, workers):
         self.kernels, self.unit, self.lanes = kernels.build, kernels.unit_size, kernels.lanes
-        self.layouts = {name: (desc.shape, desc.strides, desc.dtype.itemsize, type_of(desc.dtype))
-                        for name, desc in {**problem.inputs, **problem.outputs}.items()}
+        self.descs = {**problem.inputs, **problem.outputs}
         self.src.kernels = self.diff.kernels = kernels.build
         self.src.tensor, self.diff.tensor = tensor_of(problem.src), tensor_of(problem.diff_dst)
         self.groups, self.in_channels, self.out_channels = problem.groups, sweep.in_channels, sweep.out_channels
@@ -45,7 +43,8 @@ cdef class GradientDriver:
         for axis in range(3):
             self.phases[axis], self.box[axis] = phase_of(tuple(sweep.phases[axis][0])), plan.box[axis]
             self.src.sizes[axis], self.diff.sizes[axis] = sweep.sizes[axis], self.phases[axis].count
-            self.src.tensor.stride[2 + axis] *= sweep.steps[axis]
+            self.src_steps[axis] = sweep.steps[axis]
+            self.src.tensor.stride[2 + axis] *= self.src_steps[axis]
             self.boxes[axis] = ceil_div(self.phases[axis].count, self.box[axis])
             self.box_count *= self.boxes[axis]
             self.taps *= self.phases[axis].taps
@@ -74,29 +73,6 @@ cdef class GradientDriver:
         scratchpad.book("partial_sums", (most_splits, self.blocks, self.block_bytes))
         self.workspace_region, self.sums_region = scratchpad.region("workspaces"), scratchpad.region("partial_sums")
         self.workers = min(self.workers, most_workers)
-
-    cdef pd_matrix array(self, arrays, str name, bint written) except *:
-        shape, strides, size, stored = self.layouts[name]
-        return pd_matrix(<char *> address(arrays[name], shape, strides, size, written), stored, size, strides[0])
-
-    def run(self, ctx):
-        cdef Call call
-        # The locals keep these alive if another thread changes the context.
-        arrays, buffer = dict(ctx.arrays), ctx.scratchpad.buffer
-        call.driver, call.src, call.diff = <void *> self, self.src, self.diff
-        call.src.tensor.data = self.array(arrays, "src", False).data
-        call.diff.tensor.data = self.array(arrays, "diff_dst", False).data
-        call.weights, call.bias.data = self.array(arrays, "diff_weights", True), NULL
-        if "diff_bias" in self.layouts:
-            call.bias = self.array(arrays, "diff_bias", True)
-        call.workspaces = region_address(buffer, self.workspace_region)
-        call.partial_sums = region_address(buffer, self.sums_region)
-        for index in range(self.rounds):
-            call.round = index
-            run_jobs(sum_split, &call, self.splits * self.blocks, self.workers)
-            PyErr_CheckSignals()  # run_jobs looks only while it has jobs left
-        if self.splits * self.rounds > 1:
-            run_jobs(add_splits, &call, self.blocks, self.workers)
 
     cdef Block find_block(self, const Call *call, Py_ssize_t index) noexcept nogil:
         cdef Block block
@@ -185,3 +161,52 @@ cdef class GradientDriver:
 
     cdef void add_box(self, const Call *call, const Block *block, const Box *box) noexcept nogil:
         pass
+
+
+cdef pd_matrix by_output_channel(Argument gradient) except *:
+    """The gradient of the weights or the bias, with a column for each output channel."""
+    return pd_matrix(NULL, gradient.type, pd_size(gradient.type), gradient.strides[0])
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class GradientEntry(Entry):
+    cdef GradientDriver driver
+    cdef Call template
+    cdef Argument src, diff_dst, diff_weights, diff_bias
+    cdef Booking workspaces, partial_sums
+
+    def __init__(self, GradientDriver driver not None, Arguments arguments not None):
+        cdef Call *call = &self.template
+        cdef int axis
+        descs, axes = driver.descs, spatial_axes(driver.descs["src"].ndim)
+        self.driver = driver
+        self.src = arguments.read("src", descs["src"], Leeway.CHANNEL_SLICES)
+        self.diff_dst = arguments.read("diff_dst", descs["diff_dst"], Leeway.CHANNEL_SLICES)
+        self.diff_weights = arguments.write("diff_weights", descs["diff_weights"])
+        self.workspaces = arguments.booking(driver.workspace_region)
+        self.partial_sums = arguments.booking(driver.sums_region)
+        call.driver, call.src, call.diff = <void *> driver, driver.src, driver.diff
+        call.src.tensor, call.diff.tensor = self.src.tensor(axes), self.diff_dst.tensor(axes)
+        for axis in range(3):
+            call.src.tensor.stride[2 + axis] *= driver.src_steps[axis]
+        call.weights = by_output_channel(self.diff_weights)
+        if "diff_bias" in descs:
+            self.diff_bias = arguments.write("diff_bias", descs["diff_bias"])
+            call.bias = by_output_channel(self.diff_bias)
+
+    cdef int run(self, char **addresses, char *scratch) except -1:
+        cdef GradientDriver driver = self.driver
+        cdef Call call = self.template
+        call.src.tensor.data, call.diff.tensor.data = addresses[self.src.slot], addresses[self.diff_dst.slot]
+        call.weights.data = addresses[self.diff_weights.slot]
+        if self.diff_bias is not None:
+            call.bias.data = addresses[self.diff_bias.slot]
+        call.workspaces, call.partial_sums = booked(self.workspaces, scratch), booked(self.partial_sums, scratch)
+        for index in range(driver.rounds):
+            call.round = index
+            run_jobs(sum_split, &call, driver.splits * driver.blocks, driver.workers)
+            PyErr_CheckSignals()  # run_jobs looks only while it has jobs left
+        if driver.splits * driver.rounds > 1:
+            run_jobs(add_splits, &call, driver.blocks, driver.workers)
+        return 0

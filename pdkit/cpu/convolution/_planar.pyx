@@ -38,7 +38,7 @@ cdef class PlanarDriver(Driver):
         # A tile may run a vector past the end.
         self.plane_bytes = odd_cache_lines((patch.pixels + self.lanes) * self.unit)
         self.sums_bytes = odd_cache_lines((self.box[1] * patch.step[1] + self.lanes) * self.unit)
-        most_groups = self.parts - (self.chunks - 1) * self.parts_per_job  # the last job takes what is left over
+        most_groups = self.parts - (self.jobs_per_place - 1) * self.parts_per_job  # the last job takes the rest
         self.planes_at = self.reserve(<object> most_groups * self.in_channels * self.plane_bytes)
         self.taps_at = self.reserve(<object> self.taps * (self.in_channels // self.channel_run) * sizeof(pd_tap))
         self.sums_at = self.reserve(<object> most_groups * self.out_channels * self.sums_bytes)

@@ -273,7 +273,8 @@ cdef class WinogradDriver(Driver):
         upcoming.line_bytes = columns * source.stride[4]
         upcoming.offset = upcoming.cache_lines = 0
 
-        cdef bint reads_whole_pixels = source.stride[1] == pd_size(source.type) and self.groups == self.chunks == 1
+        cdef bint reads_whole_pixels = source.stride[1] == pd_size(source.type)
+        reads_whole_pixels &= self.groups == self.jobs_per_place == 1
         cdef Py_ssize_t fetches = (job.end_part - job.first_part) * self.positions
         if reads_whole_pixels and upcoming.lines > 0 and upcoming.line_bytes > 0:
             upcoming.cache_lines = ceil_div(upcoming.lines * ceil_div(upcoming.line_bytes, CACHE_LINE), fetches)

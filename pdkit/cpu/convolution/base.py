@@ -1,31 +1,27 @@
 """What the CPU implementations of forward and backward data share."""
 
 import functools
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdkit._arrays.dtypes import BYTES, FLOAT64, FLOATS, INT32, DType, name_of
-from pdkit._arrays.intake import Array, as_array
+from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, INT32, DType, name_of
+from pdkit._arrays.intake import Array
+from pdkit._framework import packed as packing
 from pdkit._framework.context import Context
+from pdkit._framework.description import epilogue_of
+from pdkit._framework.epilogue import Epilogue
+from pdkit._framework.native import NativeImplementation
 from pdkit._native import buffers, table
-from pdkit.cpu.engine._driver import Driver
+from pdkit._native.entry import Arguments, Entry
+from pdkit.cpu.engine._driver import Driver, DriverEntry
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
-from pdkit.errors import InvalidArgument
-from pdkit.primitives.convolution import sum_range
-from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit.primitives.convolution.data_directions import DATA_NAMES, DataConvolution
+from pdkit.primitives.convolution.pre_ops import pre_ops_epilogue
+from pdkit.primitives.convolution.weights import by_result_channel, centered, magnitudes
 
 UINT8 = np.dtype(np.uint8)
 # Backward data lists a phase for each place in a stride.
 MAX_PHASES = 1 << 16
-
-
-class Packed(NamedTuple):
-    """Weights in one driver's layout. For integers, ``magnitudes`` has each channel's sum of their sizes."""
-
-    layout: str
-    data: Array
-    magnitudes: Array | None
 
 
 @functools.lru_cache(256)
@@ -34,10 +30,10 @@ def _layout_name(*layout: object) -> str:
     return repr(layout)
 
 
-class CpuConvolution(DataConvolution):
+class CpuConvolution(NativeImplementation, DataConvolution):
     """Runs a native driver. ``configure`` adds one for each layout that ``pack`` may choose."""
 
-    supports = frozenset({"scales", "zero_points", "post_ops"})
+    supports = frozenset({"scales", "zero_points", "pre_ops", "post_ops", "channel_slices"})
     dtypes = FLOATS + BYTES
 
     drivers: dict[str, Driver]
@@ -46,13 +42,25 @@ class CpuConvolution(DataConvolution):
     lane_kernels: table.Kernels
     # The source's and the result's channels in one group.
     channels: tuple[int, int]
+    source_name: str
+    epilogue: Epilogue
+    # A driver with pre-ops must stage its source, which is when they are applied.
+    pre_ops: Epilogue | None
 
     def configure(self) -> None:
-        is_integer, channels = self.accumulator_dtype == INT32, (self.source.shape[1], self.result.shape[1])
-        kernels = table.kernels("words") if is_integer else real_kernels(self.accumulator_dtype)
-        in_group = channels[0] // self.groups, channels[1] // self.groups
+        source, pre_ops = self.source, self.attr.pre_ops
+        if pre_ops and source.dtype not in (FLOAT32, FLOAT64):
+            self.require(False, f"pre-ops are not staged in {source.dtype}")
+        is_integer = self.accumulator_dtype == INT32
         self.drivers = {}
-        vars(self).update(is_integer=is_integer, lane_kernels=kernels, channels=in_group)
+        vars(self).update(
+            is_integer=is_integer,
+            lane_kernels=table.kernels("words") if is_integer else real_kernels(self.accumulator_dtype),
+            channels=(source.shape[1] // self.groups, self.result.shape[1] // self.groups),
+            source_name=DATA_NAMES[self.direction][0],
+            epilogue=epilogue_of(self),
+            pre_ops=pre_ops_epilogue(source, pre_ops) if pre_ops else None,
+        )
 
     @property
     def has_int8_weights(self) -> bool:
@@ -63,7 +71,7 @@ class CpuConvolution(DataConvolution):
         if self.direction == "backward_data":
             phases = max(map(min, self.stride, self.result.shape[2:]))
             self.require(phases <= MAX_PHASES, f"stride {self.stride} is over {MAX_PHASES}")
-        return make_sweep(self, may_flatten and self._epilogue.linear)
+        return make_sweep(self, may_flatten and self.epilogue.lines_follow_on)
 
     def add_driver(self, driver: Driver, *layout: object) -> str:
         """``layout`` is whatever decides the order of packed weights, given their shape. Returns its name."""
@@ -80,31 +88,21 @@ class CpuConvolution(DataConvolution):
     def allocate_packed(self, layout: str) -> Array:
         return buffers.empty((self.drivers[layout].weights_bytes,), UINT8)
 
-    def pack(self, weights: Array, zero_points: Array | None) -> Packed:
-        weights = self._matching("weights", as_array(weights, "weights"), self.weights)
-        if not (weights.flags.aligned and weights.dtype.isnative):
-            weights = weights.astype(self.weights.dtype)
-        grouped = sum_range.by_result_channel(weights, self.groups, self.direction != "forward")
-        grouped, magnitudes = grouped.reshape(*grouped.shape[:3], -1), None
+    def pack(self, weights: Array, zero_points: Array | None) -> packing.PackedWeights:
+        grouped = by_result_channel(packing.checked_weights(self, weights), self.groups, self.direction != "forward")
+        sizes = None
         if self.is_integer:
-            grouped = sum_range.centered(grouped, self._checked_weights_zero_points(zero_points))
-            magnitudes = sum_range.magnitudes(grouped)
+            grouped = centered(grouped, packing.checked_weights_zero_points(self, zero_points))
+            sizes = magnitudes(grouped)
             # The source's zero point comes with the call, which checks again. No value of it does better than this.
-            sum_range.check(
-                magnitudes, 128 if "src" in self.attr.zero_points else sum_range.source_reach(self.source.dtype, None)
-            )
-        return Packed(*self.arrange(grouped), magnitudes)
+            reach = 128 if "src" in self.attr.zero_points else packing.source_reach(self.source.dtype, None)
+            packing.check_overflow(sizes, reach)
+        layout, data = self.arrange(grouped)
+        return packing.PackedWeights(layout, data, sizes)
 
-    def checked(self, packed: Any) -> Packed:
-        if type(packed) is not Packed or packed.layout not in self.drivers:
-            raise InvalidArgument(f"packed must come from pack() of a {self.name} with the same pack_key")
-        return packed
-
-    def execute(self, ctx: Context) -> None:
-        layout, data, magnitudes = self.checked(ctx.packed)
-        if magnitudes is not None and "weights" not in ctx.arrays:
-            self._check_overflow(magnitudes, ctx.arrays, ctx.zero_points)
-        self.drivers[layout].run(ctx, data)
+    def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
+        packed = packing.own_packed(self, ctx.packed, self.drivers)
+        return DriverEntry(self.drivers[packed.key], arguments, ctx, packed.data)
 
 
 def real_kernels(accumulator: DType) -> table.Kernels:

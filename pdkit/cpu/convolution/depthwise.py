@@ -40,12 +40,12 @@ class ChannelWise(CpuConvolution):
         if name_of(self.source.dtype) == "bfloat16" and (widening := table.kernels("bf16")):
             kernels, source_type = widening, self.source.dtype
         sweep, staged = self.sweep(), source_type != self.source.dtype or not self.source.channels_last
-        # Bytes take three kernel rows in one product, which pays if there are that many.
+        # Bytes take three kernel lines in one product, which pays if there are that many.
         if self.has_int8_weights and sweep.kernel[0] * sweep.kernel[1] >= 3 * sweep.phase_count:
             kernels = table.kernels("bytes") or kernels
         self._packs_bytes = kernels.arithmetic == "bytes"
         # A large kernel reads each pixel so often that it pays to gather a few channels into L1 first.
-        staged = staged or sweep.taps >= LARGE_KERNEL
+        staged = staged or sweep.taps >= LARGE_KERNEL or self.pre_ops is not None
         driver = DepthwiseDriver(
             self, sweep, kernels, source_type, self.choose_blocking(sweep, kernels, staged), staged
         )
@@ -54,17 +54,17 @@ class ChannelWise(CpuConvolution):
     def choose_blocking(self, sweep: Sweep, kernels: table.Kernels, staged: bool) -> Blocking:
         counts, copies, lanes = sweep.counts, self.source.shape[0] * sweep.phase_count, kernels.lanes
         workers = workers_for(self.result.size / lanes * (sweep.taps / sweep.phase_count + 8))
-        if not staged and self._epilogue.fits_registers and self.result.channels_last:
-            # Whole pixels stream best, as long as the rows under the kernel stay in cache.
-            row_bytes = sweep.kernel[0] * sweep.kernel[1] * min(sweep.sizes[2], 256) * self.source.dtype.itemsize
-            most = max(min(CACHED_BYTES // max(row_bytes, 1), self.groups), STAGED_CHANNELS)
+        if not staged and self.epilogue.fits_registers and self.result.channels_last:
+            # Whole pixels stream best, as long as the lines under the kernel stay in cache.
+            line_bytes = sweep.kernel[0] * sweep.kernel[1] * min(sweep.sizes[2], 256) * self.source.dtype.itemsize
+            most = max(min(CACHED_BYTES // max(line_bytes, 1), self.groups), STAGED_CHANNELS)
             pixels = JOB_WORK * lanes // (most * (sweep.taps + 8 * sweep.source_per_output))
             box, weight = choose_box(counts, max(pixels, min(counts[2], 128), 1)), JOBS_PER_THREAD // 2
         else:
             most = STAGED_CHANNELS if self.source.channels_last and sweep.taps < LARGE_KERNEL else lanes
             pixels = CACHED_BYTES // 8 // (most * kernels.unit_size * sweep.source_per_output)
             box, weight = choose_box(counts, max(pixels, 64), 4 * sweep.kernel[1]), 1
-        # Splitting a pixel's channels repeats each row's set-up, so it counts for less than splitting rows.
+        # Splitting a pixel's channels repeats each line's set-up, so it counts for less than splitting lines.
         places = weight * copies * box_count(counts, box)
         vectors = share_parts(self.groups // lanes, places, workers, ceil_div(most, lanes))
         box = balance(counts, box, copies * (self.groups // (vectors * lanes)), workers, 8)

@@ -48,7 +48,7 @@ class Layout(NamedTuple):
     panels: int  # of one group
     channels: int  # of one group in a staged pixel
     merged_columns: int
-    depth: int  # rows of one tap
+    depth: int  # units of one tap
     chunk_depth: int
 
 
@@ -76,20 +76,21 @@ class Direct(CpuConvolution):
         return [(self.lane_kernels, self.accumulator_dtype)]
 
     def _plan(self, sweep: Sweep, kernels: table.Kernels, staged_type: DType) -> None:
-        per_unit, row = kernels.unit_size // staged_type.itemsize, sweep.phases[2][0]
+        per_unit, along = kernels.unit_size // staged_type.itemsize, sweep.phases[2][0]
         channels = round_up(sweep.in_channels, 2) if kernels.arithmetic == "bf16" else sweep.in_channels
-        # A kernel row is one stretch of memory, so it can serve as one longer tap.
+        # A kernel line is one stretch of memory, so it can serve as one longer tap.
         merges = self.direction == "forward" and sweep.groups == 1 and channels <= SHORT_TAP * per_unit
-        merged = row.taps if merges and row.dilation == 1 and row.stride <= row.taps > 1 else 0
+        merged = along.taps if merges and along.dilation == 1 and along.stride <= along.taps > 1 else 0
         depth = ceil_div(channels * (merged or 1), per_unit)
         staged = (
             staged_type != self.source.dtype
+            or self.pre_ops is not None
             or (self.source.shape[1] > 1 and not self.source.channels_last)
             or sweep.in_channels % per_unit != 0
-            or (merged > 0 and (row.origin < 0 or row.last_position >= sweep.sizes[2]))
+            or (merged > 0 and (along.origin < 0 or along.last_position >= sweep.sizes[2]))
         )
         if merged:
-            sweep = sweep._replace(phases=(*sweep.phases[:2], [row._replace(taps=1)]), kernel=(*sweep.kernel[:2], 1))
+            sweep = sweep._replace(phases=(*sweep.phases[:2], [along._replace(taps=1)]), kernel=(*sweep.kernel[:2], 1))
 
         all_vectors = ceil_div(sweep.out_channels, kernels.lanes)
         vectors = even_share(all_vectors, kernels.max_vectors)
@@ -108,7 +109,7 @@ class Direct(CpuConvolution):
         blocking = self.choose_blocking(sweep, layout, kernels, staged)
         rows = kernels.max_rows[vectors]
         # Sums that go straight to the result need no room, so then a strip may be as long as its source stays in L1.
-        keeps_sums = chunk_depth < depth or not (self._epilogue.fits_registers and self.result.channels_last)
+        keeps_sums = chunk_depth < depth or not (self.epilogue.fits_registers and self.result.channels_last)
         longest = STRIP_PIXELS if keeps_sums else max(STRIP_BYTES // (channels * staged_type.itemsize), STRIP_PIXELS)
         strip = min(max(LISTED_TAPS // sweep.taps, 1) * rows, longest, blocking.box[1] * blocking.box[2])
         driver = DirectDriver(self, sweep, kernels, staged_type, blocking, layout, strip, staged)
@@ -145,7 +146,7 @@ class Direct(CpuConvolution):
         if self._bundle > 1:
             weights = _block_diagonal(weights, self._bundle)
         if layout.merged_columns or layout.arithmetic not in ("f32", "f64"):
-            weights = _as_rows_of_units(weights, layout)
+            weights = _as_units_of_depth(weights, layout)
         packed, chunks = self.allocate_packed(name), ceil_div(layout.depth, layout.chunk_depth)
         units = packed.view(INT32 if weights.dtype == INT32 else self.accumulator_dtype)
         shape = len(weights), layout.panels, chunks, weights.shape[3], -1, layout.vectors * kernels.lanes
@@ -167,8 +168,8 @@ def _block_diagonal(weights: Array, bundle: int) -> Array:
     return blocks.reshape(-1, bundle * outputs, bundle * inputs, taps)
 
 
-def _as_rows_of_units(weights: Array, layout: Layout) -> Array:
-    """(groups, channels, rows, taps) for any arithmetic. Units of several numbers come as int32."""
+def _as_units_of_depth(weights: Array, layout: Layout) -> Array:
+    """(groups, channels, depth, taps) for any arithmetic. Units of several numbers come as int32."""
     groups, outputs, inputs, taps = weights.shape
     columns, per_unit = layout.merged_columns or 1, {"bytes": 4, "words": 2, "bf16": 2}.get(layout.arithmetic, 1)
     chunks, outer = ceil_div(layout.depth, layout.chunk_depth), (groups, outputs, taps // columns)

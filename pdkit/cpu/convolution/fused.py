@@ -5,25 +5,28 @@ from typing import Any
 from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
+from pdkit._framework.descriptor import described
+from pdkit._framework.native import NativeImplementation
+from pdkit._framework.packed import PackedWeights, own_packed
 from pdkit._native import table
-from pdkit.cpu.convolution._fused import FusedDriver
+from pdkit._native.entry import Arguments, Entry
+from pdkit.cpu.convolution._fused import FusedDriver, FusedEntry
 from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.depthwise import DepthwiseForward
 from pdkit.cpu.convolution.direct import DirectForward, Layout
 from pdkit.cpu.engine.blocking import CACHED_BYTES, Blocking, balance, ceil_div, choose_box, even_share, workers_for
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
-from pdkit.errors import InvalidArgument
 from pdkit.memory import dense_desc
 from pdkit.primitives.convolution.forward import ConvolutionForward, run_stages
 
-# Each band starts by moving up the rows that it keeps, so taller is better until it crowds L2.
+# Each band starts by moving up the lines that it keeps, so taller is better until it crowds L2.
 BAND_BYTES = 2 * CACHED_BYTES
 
 
 class TwoStepForward(ConvolutionForward):
     """Any two convolutions, one after the other."""
 
-    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd"})
+    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd", "channel_slices"})
     dtypes = FLOATS + BYTES
 
     def configure(self) -> None:
@@ -35,14 +38,14 @@ class TwoStepForward(ConvolutionForward):
     def make_parts(self) -> tuple[Any, ...]:
         return tuple(ConvolutionForward.create(**stage) for stage in self.stages)
 
-    def pack(self, weights: Array, zero_points: Array | None, *depthwise: Any) -> tuple[Any, Any]:
+    def pack(self, weights: Array, zero_points: Array | None, *depthwise: Any) -> PackedWeights:
         """Without the Depthwise entry's weights and zero points, each call packs those."""
-        return self.parts[0].pack(weights, zero_points), self.parts[1].pack(*depthwise) if depthwise else None
+        first = self.parts[0].pack(weights, zero_points)
+        second = self.parts[1].pack(*depthwise) if depthwise else None
+        return PackedWeights(self.pack_key, (first, second), first.magnitudes if type(first) is PackedWeights else None)
 
     def packed_pair(self, ctx: Context) -> tuple[Any, Any]:
-        if not (type(ctx.packed) is tuple and len(ctx.packed) == 2):
-            raise InvalidArgument(f"packed must come from pack() of a {self.name} with the same pack_key")
-        first, second = ctx.packed
+        first, second = own_packed(self, ctx.packed, (self.pack_key,)).data
         if second is None:
             second = self.parts[1].pack(ctx.stages[1].arrays["weights"], ctx.stages[1].zero_points.get("weights"))
         return first, second
@@ -66,7 +69,7 @@ class _Pointwise(DirectForward):
 
 
 class _Banded(DepthwiseForward):
-    """The second stage, whose chunks are whole panels of the first."""
+    """The second stage, whose ranges of channels are whole panels of the first."""
 
     def __init__(self, blocking: Blocking, **problem: Any) -> None:
         self._blocking = blocking
@@ -79,21 +82,20 @@ class _Banded(DepthwiseForward):
         return self._blocking
 
 
-class FusedDepthwiseForward(TwoStepForward):
+class FusedDepthwiseForward(NativeImplementation, TwoStepForward):
     """A 1x1 convolution and the depthwise one, band by band, so that the intermediate result never leaves cache."""
 
-    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise"})
+    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise", "channel_slices"})
 
     def configure(self) -> None:
         super().configure()
         self._drivers = {}
-        self._nested = []  # plain slices of the buffer, since each stage aligns its own regions
-        for index, part in enumerate(self.parts):
-            self._nested.append(slice(self.scratchpad.nbytes, self.scratchpad.nbytes + part.scratchpad.nbytes))
-            self.scratchpad.book(f"stage{index}", part.scratchpad.nbytes)
         (second,) = self.parts[1].drivers.values()
+        second.book(self.scratchpad, "second")
         for layout, first in self.parts[0].drivers.items():
-            self._drivers[layout] = FusedDriver(first, second, self._panel_channels, self.scratchpad.child(layout))
+            own = self.scratchpad.child(layout)
+            first.book(own, "first")
+            self._drivers[layout] = FusedDriver(first, second, self._panel_channels, own)
 
     def make_parts(self) -> tuple[Any, ...]:
         first, second = dict(self.stages[0]), dict(self.stages[1])
@@ -102,7 +104,7 @@ class FusedDepthwiseForward(TwoStepForward):
         shape, dtype = first["dst"].shape, first["dst"].dtype
         first["dst"] = second["src"] = dense_desc(shape, dtype, "cpu", True)
         second["dst"] = self.dst
-        depthwise = ConvolutionForward._described(**second)
+        depthwise = described(ConvolutionForward, second)
         sweep = make_sweep(depthwise, may_flatten=False)
         self.require(sweep.kernel[0] == 1 and depthwise.dst.shape[1] == shape[1], "bands need one 2-D filter a channel")
         self.require(max(sweep.steps) == 1 and min(shape) > 0, "the second convolution skips pixels")
@@ -123,12 +125,7 @@ class FusedDepthwiseForward(TwoStepForward):
         blocking = Blocking(box, shape[1], panels * self._panel_channels, True, workers)
         return _Pointwise(blocking._replace(box=band), **first), _Banded(blocking, **second)
 
-    def execute(self, ctx: Context) -> None:
-        packed, operands = self.packed_pair(ctx), self._stage_operands(ctx.operands) if ctx.operands else ((), ())
-        for part, weights, values in zip(self.parts, packed, ctx.stages, strict=True):
-            part.checked(weights)
-            if weights.magnitudes is not None and "weights" not in values.arrays:
-                part._check_overflow(weights.magnitudes, values.arrays, values.zero_points)
-        buffer = ctx.scratchpad.buffer
-        stages = [(packed[i].data, ctx.stages[i], operands[i], buffer[self._nested[i]]) for i in range(2)]
-        self._drivers[packed[0].layout].run(ctx["src"], ctx["dst"], buffer, *stages)
+    def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
+        pairs = zip(self.parts, self.packed_pair(ctx), strict=True)
+        first, second = (own_packed(part, packed, part.drivers) for part, packed in pairs)
+        return FusedEntry(self._drivers[first.key], arguments, ctx.stages, first.data, second.data)

@@ -41,8 +41,8 @@ class Planar(CpuConvolution):
         budget = CACHED_BYTES // 8 if sweep.taps == 1 else CACHED_BYTES // 2
         longest = LONGEST_JOB * kernels.lanes // (sweep.taps * inputs * outputs * fewest)
         width = kernels.lanes * kernels.max_vectors
-        rows = min(4 * (sweep.kernel[1] - 1) + 1, longest // width)
-        box = choose_box(counts, max(min(budget // pixel_bytes, longest), 64), rows)
+        lines = min(4 * (sweep.kernel[1] - 1) + 1, longest // width)
+        box = choose_box(counts, max(min(budget // pixel_bytes, longest), 64), lines)
         if box[2] < counts[2]:
             box = *box[:2], round_up(box[2], width)
         most = max(budget // (pixel_bytes * box[1] * box[2]), 1)

@@ -4,23 +4,21 @@ Each phase of the last axis alone would fill few lanes. But neighbouring phases 
 they can be the channels of one backward convolution with stride 1 along that axis: a plain matrix product.
 """
 
-from typing import Any
-
 import numpy as np
 
-from pdkit._arrays.dtypes import BYTES, FLOATS, INT32
+from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
+from pdkit._framework.packed import PackedWeights, checked_weights, own_packed
 from pdkit.attributes import Attributes, ZeroPoint
 from pdkit.cpu.convolution.direct import DirectBackwardData
 from pdkit.cpu.engine.blocking import ceil_div
-from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc, dense_desc
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
 
 
 class SubpixelBackwardData(ConvolutionBackwardData):
-    supports = frozenset({"scales", "zero_points", "post_ops"})
+    supports = frozenset({"scales", "zero_points", "post_ops", "channel_slices"})
     dtypes = FLOATS + BYTES
 
     def configure(self) -> None:
@@ -61,21 +59,18 @@ class SubpixelBackwardData(ConvolutionBackwardData):
     def _folded(self, zero_points: Array | None, part: DirectBackwardData) -> Array | None:
         return None if zero_points is None else np.resize(zero_points, part.diff_src.shape[1])
 
-    def pack(self, weights: Array, zero_points: Array | None) -> list[Any]:
-        weights, packed = self._matching("weights", np.asarray(weights), self.weights), []
+    def pack(self, weights: Array, zero_points: Array | None) -> PackedWeights:
+        weights, packed = checked_weights(self, weights), []
         for phases, part in self._parts:
             windows = np.lib.stride_tricks.sliding_window_view(weights, phases.stop - phases.start, axis=-1)
             by_phase = np.moveaxis(windows[..., phases.start :: self.stride[-1], :], -1, 1)
             packed.append(part.pack(by_phase.reshape(part.weights.shape), self._folded(zero_points, part)))
-        return packed
+        sizes = [each.magnitudes for each in packed if each.magnitudes is not None]
+        magnitudes = np.concatenate(sizes).reshape(self.stride[-1], -1).sum(0) if sizes else None
+        return PackedWeights(self.pack_key, packed, magnitudes)
 
     def execute(self, ctx: Context) -> None:
-        if not (type(ctx.packed) is list and len(ctx.packed) == len(self._parts)):
-            raise InvalidArgument(f"packed must come from pack() of a {self.name} with the same pack_key")
-        parts = list(zip(self._parts, ctx.packed, strict=True))
-        if self.accumulator_dtype == INT32 and "weights" not in ctx:
-            by_phase = np.concatenate([part.checked(packed).magnitudes for (_, part), packed in parts])
-            self._check_overflow(by_phase.reshape(self.stride[-1], -1).sum(0), ctx.arrays, ctx.zero_points)
+        parts = zip(self._parts, own_packed(self, ctx.packed, (self.pack_key,)).data, strict=True)
         sums, nested = ctx.scratchpad["sums"], ctx.scratchpad["nested"]
         for (phases, part), packed in parts:
             zero_points = {key: ctx.zero_points[key] for key in part.attr.zero_points}

@@ -4,8 +4,10 @@ from typing import ClassVar, NamedTuple
 
 from pdkit._arrays.dtypes import FLOATS
 from pdkit._framework.context import Context
+from pdkit._framework.native import NativeImplementation
 from pdkit._native import parallel, table
-from pdkit.cpu.convolution._gradient_driver import GradientDriver
+from pdkit._native.entry import Arguments, Entry
+from pdkit.cpu.convolution._gradient_driver import GradientDriver, GradientEntry
 from pdkit.cpu.convolution._weight_gradient import DepthwiseGradientDriver, PlanarGradientDriver, TileGradientDriver
 from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.engine.blocking import (
@@ -46,7 +48,8 @@ class Blocks(NamedTuple):
     vectors: int = 1
 
 
-class _Gradient(ConvolutionBackwardWeights):
+class _Gradient(NativeImplementation, ConvolutionBackwardWeights):
+    supports = frozenset({"channel_slices"})
     dtypes = FLOATS
     driver_class: ClassVar[type[GradientDriver]]
 
@@ -72,8 +75,8 @@ class _Gradient(ConvolutionBackwardWeights):
         self._driver = self.driver_class(self, sweep, kernels, blocks, splits, rounds, workers_for(work))
         self._driver.book(self.scratchpad, most_splits, min(parallel.most_threads(), most_splits * count))
 
-    def execute(self, ctx: Context) -> None:
-        self._driver.run(ctx)
+    def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
+        return GradientEntry(self._driver, arguments)
 
 
 class DirectBackwardWeights(_Gradient):
@@ -133,6 +136,6 @@ class PlanarBackwardWeights(_Gradient):
         pixels = CACHED_BYTES // (groups * (inputs * sweep.source_per_output + outputs) * kernels.unit_size)
         longest = LONGEST_JOB * kernels.lanes // (groups * inputs * outputs * sweep.taps)
         # Tall boxes share their halo, but a huge kernel's few pixels must still fill the lanes.
-        rows = min(2 * sweep.kernel[1] - 1, longest // (16 * kernels.lanes))
-        box = choose_box(sweep.counts, max(min(pixels, longest), 256), rows)
+        lines = min(2 * sweep.kernel[1] - 1, longest // (16 * kernels.lanes))
+        box = choose_box(sweep.counts, max(min(pixels, longest), 256), lines)
         return Blocks(box, self.groups * outputs, groups * outputs, inputs)

@@ -39,7 +39,7 @@ def _positions(tile: tuple[int, int]) -> int:
 
 
 class Winograd(CpuConvolution):
-    supports = frozenset({"post_ops", "winograd"})
+    supports = frozenset({"pre_ops", "post_ops", "winograd", "channel_slices"})
     dtypes = FLOATS
 
     def configure(self) -> None:
@@ -62,7 +62,10 @@ class Winograd(CpuConvolution):
         self._vectors = even_share(all_vectors, kernels.max_vectors)
         blocking = self._choose_blocking(sweep, tile, self.groups * ceil_div(all_vectors, self._vectors), cycles)
         staged = (
-            self.source.dtype != self.accumulator_dtype or not self.source.channels_last or inputs % kernels.lanes != 0
+            self.source.dtype != self.accumulator_dtype
+            or not self.source.channels_last
+            or inputs % kernels.lanes != 0
+            or self.pre_ops is not None
         )
         self._driver = WinogradDriver(
             self, sweep, kernels, self.accumulator_dtype, blocking, TILES.index(tile), self._vectors, staged

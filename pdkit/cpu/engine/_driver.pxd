@@ -1,7 +1,8 @@
 from libc.string cimport memset
 
 from pdkit._native.api cimport pd_block, pd_channels, pd_epilogue, pd_kernels, pd_tensor, pd_type
-from pdkit._native.epilogue cimport Epilogue
+from pdkit._native.entry cimport Booking, Entry
+from pdkit._native.epilogue cimport BoundEpilogue
 from pdkit.cpu.engine._staging cimport Phase, Source
 
 
@@ -29,10 +30,9 @@ cdef struct Job:
 
 cdef class Driver:
     cdef const pd_kernels *kernels
-    cdef Epilogue epilogue
+    cdef object problem_source, source_name, epilogue, pre_ops
     cdef Source source
-    cdef str source_name, result_name
-    cdef tuple source_layout
+    cdef Py_ssize_t source_steps[3]
     cdef object region
     cdef Phase *phases[3]
     cdef Py_ssize_t phase_counts[3]
@@ -40,7 +40,7 @@ cdef class Driver:
     cdef Py_ssize_t box[3]
     cdef Py_ssize_t boxes[3]
     cdef Py_ssize_t batch, groups, in_channels, out_channels, taps, unit, lanes
-    cdef Py_ssize_t parts, parts_per_job, chunks, places
+    cdef Py_ssize_t parts, parts_per_job, jobs_per_place, places
     cdef bint parts_outermost, linear, stores_itself, planar_result
     # Whether a tensor is too large to be in cache already, so that prefetching it repays the instructions.
     cdef bint streams_source, streams_result
@@ -49,7 +49,7 @@ cdef class Driver:
     cdef bint stages_source  # or else kernels read it where it lies
     # The bytes between a staged window's pixels, and where the window is in a workspace.
     cdef Py_ssize_t staged_pitch, staged_at
-    # With a kernel row merged into one tap: how many columns it covers. The window then includes its padding.
+    # With a kernel line merged into one tap: how many columns it covers. The window then includes its padding.
     cdef Py_ssize_t merged_columns
     cdef Py_ssize_t padding_at, padding_bytes, workspace_bytes
     cdef readonly Py_ssize_t weights_bytes
@@ -57,7 +57,6 @@ cdef class Driver:
     cdef Py_ssize_t reserve(self, nbytes) except -1
     cdef int reserve_window(self, Py_ssize_t pitch) except -1
     cdef int reserve_padding(self, Py_ssize_t nbytes) except -1
-    cdef int prepare(self, Call *call, source, result, weights, values, operands, buffer) except -1
     cdef bint find_job(self, Job *job, Py_ssize_t number, Py_ssize_t previous) noexcept nogil
     cdef pd_tensor window(self, const Call *call, const Job *job, Py_ssize_t channel,
                           Py_ssize_t channels) noexcept nogil
@@ -67,6 +66,23 @@ cdef class Driver:
                       bint finished) noexcept nogil
     cdef void start(self, const Call *call, char *workspace) noexcept nogil
     cdef void compute(self, const Call *call, const Job *job) noexcept nogil
+
+
+cdef class DriverEntry(Entry):
+    cdef Driver driver
+    cdef Source source
+    cdef int source_slot
+    cdef bint stages_source
+    cdef Booking workspaces
+    cdef char *weights
+    cdef pd_channels zero_points
+    cdef int padding_byte
+    cdef BoundEpilogue epilogue, pre_ops
+    # The arrays that the pointers above lead into.
+    cdef list kept
+
+    cdef int bind_zero_points(self, zero_points) except -1
+    cdef void load(self, Call *call, char **addresses, char *scratch) noexcept
 
 
 cdef inline Phase phase_of(tuple fields) except *:

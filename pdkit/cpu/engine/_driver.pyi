@@ -1,13 +1,16 @@
+from typing import Any
+
 from typing_extensions import disjoint_base
 
 from pdkit._arrays.dtypes import DType
 from pdkit._arrays.intake import Array
+from pdkit._framework.constants import Constants
 from pdkit._framework.context import Context
 from pdkit._framework.scratchpad import Scratchpad
+from pdkit._native.entry import Arguments, Entry
 from pdkit._native.table import Kernels
 from pdkit.cpu.engine.blocking import Blocking
 from pdkit.cpu.engine.sweep import Sweep
-from pdkit.primitives.convolution.data_directions import DataConvolution
 
 # Added by Cython.
 __test__: dict[str, str]
@@ -16,7 +19,19 @@ __test__: dict[str, str]
 class Driver:
     weights_bytes: int
     def __init__(
-        self, problem: DataConvolution, sweep: Sweep, kernels: Kernels, staged_type: DType, blocking: Blocking
+        self, problem: Any, sweep: Sweep, kernels: Kernels, staged_type: DType, blocking: Blocking
     ) -> None: ...
     def book(self, scratchpad: Scratchpad, name: str) -> None: ...
-    def run(self, ctx: Context, weights: Array) -> None: ...
+
+@disjoint_base
+class DriverEntry(Entry):
+    def __init__(
+        self,
+        driver: Driver,
+        arguments: Arguments,
+        constants: Context | Constants,
+        weights: Array,
+        first_operand: int = ...,
+        reads: bool = ...,
+        stores: bool = ...,
+    ) -> None: ...

@@ -5,8 +5,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memset
 
 from pdkit._native.api cimport PD_BF16, PD_S8, PD_S32, PD_U8, ceil_div, element, pd_matrix, pd_size
-from pdkit._native.buffers cimport address, region_address, vector_address
-from pdkit._native.epilogue cimport tensor_of, type_of
+from pdkit._native.buffers cimport vector_address
+from pdkit._native.entry cimport Argument, Arguments, Leeway, booked, spatial_axes, tensor_of, type_of
+from pdkit._native.epilogue cimport zeros
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 from pdkit.cpu.engine._staging cimport Span, clipped_span, is_inside, stage, window_of
@@ -31,21 +32,20 @@ cdef void run_job(void *context, Py_ssize_t number, int worker, Py_ssize_t previ
 
 @cython.auto_pickle(False)
 cdef class Driver:
-    """A plan for one problem. A subclass reserves each thread's workspace, and computes one job."""
+    """The jobs of one problem. A subclass reserves each thread's workspace, and computes one job."""
 
     def __init__(self, problem, sweep, Kernels kernels, staged_type, blocking):
         cdef int axis
         cdef Py_ssize_t index, longest
-        self.kernels, self.epilogue = kernels.build, problem._epilogue
+        self.kernels, self.epilogue = kernels.build, problem.epilogue
         self.unit, self.lanes, self.staged_type = kernels.unit_size, kernels.lanes, type_of(staged_type)
-        self.source_name, self.result_name = problem._source_name, problem._result_name
-        source = problem.source
-        self.source_layout = source.shape, source.strides, source.dtype.itemsize
+        self.source_name, self.pre_ops = problem.source_name, problem.pre_ops
+        source = self.problem_source = problem.source
         self.source.kernels, self.source.tensor = kernels.reals, tensor_of(source)
         self.batch, self.groups = source.shape[0], sweep.groups
         self.in_channels, self.out_channels = sweep.in_channels, sweep.out_channels
         box, self.parts, self.parts_per_job, self.parts_outermost, self.workers = blocking
-        self.chunks, self.places, self.taps = max(self.parts // self.parts_per_job, 1), self.batch, 1
+        self.jobs_per_place, self.places, self.taps = max(self.parts // self.parts_per_job, 1), self.batch, 1
 
         for axis in range(3):
             phases, longest = sweep.phases[axis], 0
@@ -56,22 +56,22 @@ cdef class Driver:
                 self.phases[axis][index] = phase_of(tuple(phases[index]))
                 longest = max(longest, self.phases[axis][index].count)
             self.source.sizes[axis], self.kernel[axis] = sweep.sizes[axis], sweep.kernel[axis]
-            self.source.tensor.stride[2 + axis] *= sweep.steps[axis]
+            self.source_steps[axis] = sweep.steps[axis]
             self.phase_counts[axis], self.box[axis] = len(phases), box[axis]
             self.boxes[axis] = ceil_div(longest, self.box[axis])
             self.places *= self.boxes[axis] * len(phases)
             self.taps *= self.kernel[axis]
 
-        cdef const pd_epilogue *plan = &self.epilogue.template
-        cdef pd_type stored = plan.dst.type
-        self.linear, self.planar_result = self.epilogue.linear, plan.dst.stride[1] != pd_size(stored)
-        if plan.integer_sums:
+        result = problem.result
+        cdef pd_type stored = type_of(result.dtype)
+        self.linear, self.planar_result = self.epilogue.lines_follow_on, result.strides[1] != pd_size(stored)
+        if self.epilogue.is_integer:
             self.stores_itself = stored == PD_U8 or stored == PD_S8
         else:
             own = PD_BF16 if kernels.arithmetic == "bf16" else type_of(problem.accumulator_dtype)
             self.stores_itself = stored == own
-        self.stores_itself &= self.epilogue.fits_registers
-        self.streams_source, self.streams_result = is_streamed(source), is_streamed(problem.result)
+        self.stores_itself &= <bint> self.epilogue.fits_registers
+        self.streams_source, self.streams_result = is_streamed(source), is_streamed(result)
         self.source_shift = -128 if self.source.tensor.type == PD_S8 and self.staged_type == PD_U8 else 0
 
     def __dealloc__(self):
@@ -108,53 +108,19 @@ cdef class Driver:
         scratchpad.book(name, (self.workers, self.workspace_bytes or CACHE_LINE))
         self.region = scratchpad.region(name)
 
-    def run(self, ctx, weights):
-        cdef Call call
-        # The locals keep these alive if another thread changes the context.
-        arrays, operands, buffer = ctx.arrays, ctx.operands, ctx.scratchpad.buffer
-        source, result = arrays[self.source_name], arrays[self.result_name]
-        if source is None or result is None:
-            raise TypeError("the source and the result must be arrays, not None")
-        self.prepare(&call, source, result, weights, ctx, operands, buffer)
-        run_jobs(run_job, &call, self.places * self.chunks, self.workers)
-
-    cdef int prepare(self, Call *call, source, result, weights, values, operands, buffer) except -1:
-        """Check a call's arrays and take their addresses. A fused driver passes None for the intermediate."""
-        call.driver, call.source, call.stages_source = <void *> self, self.source, self.stages_source
-        if source is not None:
-            shape, strides, size = self.source_layout
-            call.source.tensor.data = <char *> address(source, shape, strides, size, False)
-        call.weights = <char *> vector_address(weights, self.weights_bytes, 1)
-        call.workspaces = region_address(buffer, self.region)
-        self.epilogue.bind(&call.epilogue, result, values, operands, buffer)
-
-        call.zero_points, call.padding_byte = pd_channels(&self.epilogue.neutral_integer, False), 0
-        if call.epilogue.integer_sums and "src" in values.zero_points:
-            zero_points = values.zero_points["src"]
-            call.zero_points.per_channel = len(zero_points) != 1
-            count = self.groups * self.in_channels if call.zero_points.per_channel else 1
-            call.zero_points.values = vector_address(zero_points, count, sizeof(int))
-            if self.staged_type != PD_U8:  # a wider type has room for the difference
-                call.source.shift = pd_matrix(<char *> call.zero_points.values, PD_S32, 0,
-                                              sizeof(int) * call.zero_points.per_channel)
-        if self.staged_type == PD_U8:
-            call.padding_byte = (<const int *> call.zero_points.values)[0] - self.source_shift
-        if self.source_shift:
-            call.source.shift = pd_matrix(<char *> &self.source_shift, PD_S32, 0, 0)
-        return 0
-
     cdef bint find_job(self, Job *job, Py_ssize_t number, Py_ssize_t previous) noexcept nogil:
         """Fill in a job from its number. False if its box is past the end of a short phase."""
-        cdef Py_ssize_t chunk, place, previous_place
+        cdef Py_ssize_t part_range, place, previous_place
         cdef int axis
         if self.parts_outermost:
-            chunk, place, previous_place = number // self.places, number % self.places, previous % self.places
+            part_range, place, previous_place = number // self.places, number % self.places, previous % self.places
         else:
-            chunk, place, previous_place = number % self.chunks, number // self.chunks, previous // self.chunks
+            part_range, place = number % self.jobs_per_place, number // self.jobs_per_place
+            previous_place = previous // self.jobs_per_place
         job.same_box = previous >= 0 and place == previous_place
-        # The last chunk takes the remainder, so that none is smaller than a kernel can do.
-        job.first_part = chunk * self.parts_per_job
-        job.end_part = self.parts if chunk == self.chunks - 1 else job.first_part + self.parts_per_job
+        # The last range of parts takes the remainder, so that none is smaller than a kernel can do.
+        job.first_part = part_range * self.parts_per_job
+        job.end_part = self.parts if part_range == self.jobs_per_place - 1 else job.first_part + self.parts_per_job
         for axis in range(2, -1, -1):
             job.phases[axis] = self.phases[axis][0]
             if self.phase_counts[axis] > 1:
@@ -199,18 +165,18 @@ cdef class Driver:
 
     cdef void deliver(self, const Call *call, const Job *job, pd_block block, Py_ssize_t first_pixel,
                       bint finished) noexcept nogil:
-        """Store a block of the box's pixels, counted row by row. It holds sums, or `finished` values to copy."""
+        """Store a block of the box's pixels, counted line by line. It holds sums, or `finished` values to copy."""
         cdef const pd_tensor *dst = &call.epilogue.dst
-        cdef Py_ssize_t pixel = first_pixel, end = first_pixel + block.pixels, row, column
+        cdef Py_ssize_t pixel = first_pixel, end = first_pixel + block.pixels, line, column
         cdef Py_ssize_t height = job.counts[1], width = job.counts[2], size = pd_size(dst.type)
         block.at[0], block.pixel_step = job.image, job.phases[2].dst_step
-        cdef bint rows_follow_on = (self.linear and width == job.phases[2].count
-                                    and block.pixel_step == job.phases[1].dst_step == 1)
+        cdef bint lines_follow_on = (self.linear and width == job.phases[2].count
+                                     and block.pixel_step == job.phases[1].dst_step == 1)
         while pixel < end:
-            row, column = pixel // width, pixel % width
-            block.at[2], block.at[3] = result_position(job, 0, row // height), result_position(job, 1, row % height)
+            line, column = pixel // width, pixel % width
+            block.at[2], block.at[3] = result_position(job, 0, line // height), result_position(job, 1, line % height)
             block.at[4] = result_position(job, 2, column)
-            block.pixels = min(end - pixel, (height - row % height if rows_follow_on else 1) * width - column)
+            block.pixels = min(end - pixel, (height - line % height if lines_follow_on else 1) * width - column)
             if finished:
                 self.source.kernels.copy(
                     pd_matrix(element(dst, job.image, block.at[1], block.at[2], block.at[3], block.at[4]), dst.type,
@@ -227,6 +193,65 @@ cdef class Driver:
 
     cdef void compute(self, const Call *call, const Job *job) noexcept nogil:
         pass
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class DriverEntry(Entry):
+    """A driver with its packed weights. Of two fused drivers, one only `reads` and the other only `stores`."""
+
+    def __init__(self, Driver driver not None, Arguments arguments not None, constants, weights, int first_operand=0,
+                 bint reads=True, bint stores=True):
+        cdef tuple axes = spatial_axes(driver.problem_source.ndim)
+        cdef Argument source
+        cdef int axis
+        self.driver, self.source, self.source_slot, self.kept = driver, driver.source, -1, [weights]
+        self.stages_source, self.workspaces = driver.stages_source, arguments.booking(driver.region)
+        self.weights = <char *> vector_address(weights, driver.weights_bytes, 1)
+        if reads:
+            source = arguments.read(driver.source_name, driver.problem_source, Leeway.CHANNEL_SLICES)
+            self.source_slot, self.source.tensor = source.slot, source.tensor(axes)
+            self.stages_source |= driver.merged_columns and source.strides != driver.problem_source.strides
+        for axis in range(3):
+            self.source.tensor.stride[2 + axis] *= driver.source_steps[axis]
+        if driver.pre_ops is not None:
+            self.pre_ops = BoundEpilogue(driver.pre_ops, arguments, constants, axes, first_operand, False)
+            first_operand += len(self.pre_ops.tensors)
+        self.epilogue = BoundEpilogue(driver.epilogue, arguments, constants, axes, first_operand, stores)
+        self.bind_zero_points(constants.zero_points.get("src") if driver.epilogue.is_integer else None)
+
+    cdef int bind_zero_points(self, zero_points) except -1:
+        cdef Driver driver = self.driver
+        cdef bint per_channel = zero_points is not None and len(zero_points) != 1
+        cdef Py_ssize_t count = driver.groups * driver.in_channels if per_channel else 1
+        self.zero_points = zeros()
+        if zero_points is not None:
+            self.zero_points = pd_channels(vector_address(zero_points, count, sizeof(int)), per_channel)
+            self.kept.append(zero_points)
+            if driver.staged_type != PD_U8:  # a wider type has room for the difference
+                self.source.shift = pd_matrix(<char *> self.zero_points.values, PD_S32, 0, sizeof(int) * per_channel)
+        if driver.staged_type == PD_U8:
+            self.padding_byte = (<const int *> self.zero_points.values)[0] - driver.source_shift
+        if driver.source_shift:
+            self.source.shift = pd_matrix(<char *> &driver.source_shift, PD_S32, 0, 0)
+        return 0
+
+    cdef void load(self, Call *call, char **addresses, char *scratch) noexcept:
+        call.driver, call.source, call.stages_source = <void *> self.driver, self.source, self.stages_source
+        call.weights, call.workspaces = self.weights, booked(self.workspaces, scratch)
+        call.zero_points, call.padding_byte = self.zero_points, self.padding_byte
+        if self.source_slot >= 0:
+            call.source.tensor.data = addresses[self.source_slot]
+        self.epilogue.load(&call.epilogue, addresses)
+
+    cdef int run(self, char **addresses, char *scratch) except -1:
+        cdef Call call
+        cdef pd_epilogue pre_ops
+        self.load(&call, addresses, scratch)
+        if self.pre_ops is not None:
+            self.pre_ops.load(&pre_ops, addresses)
+            call.source.pre_ops = &pre_ops
+        return run_jobs(run_job, &call, self.driver.places * self.driver.jobs_per_place, self.driver.workers)
 
 
 cdef inline Py_ssize_t result_position(const Job *job, int axis, Py_ssize_t output) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.stdlib cimport labs
 from libc.string cimport memset
 
 from pdkit._native.api cimport ceil_div, pd_kernels, pd_matrix, pd_size, pd_type
-from pdkit._native.epilogue cimport type_of
+from pdkit._native.entry cimport type_of
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 

@@ -1,4 +1,4 @@
-from pdkit._native.api cimport pd_kernels, pd_matrix, pd_size, pd_tensor, pd_type
+from pdkit._native.api cimport pd_epilogue, pd_kernels, pd_matrix, pd_size, pd_tensor, pd_type
 
 
 # One spatial axis of one phase of a convolution. Output i, for i < count, goes to dst_origin + i * dst_step. Its
@@ -8,11 +8,13 @@ cdef struct Phase:
     Py_ssize_t count, stride, taps, origin, dilation, first_tap, tap_step, dst_origin, dst_step
 
 # An array to stage from. Each value has `shift` taken off, unless its data is null; its columns are channels.
+# Unless `pre_ops` is null, each then goes through that, and must be staged as a real.
 cdef struct Source:
     const pd_kernels *kernels
     pd_tensor tensor
     Py_ssize_t sizes[3]
     pd_matrix shift
+    const pd_epilogue *pre_ops
 
 # Positions first + i * step, for i < count.
 cdef struct Span:

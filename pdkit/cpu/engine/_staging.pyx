@@ -5,7 +5,8 @@ They are small enough to stay in cache, so one kernel serves every type and memo
 
 from libc.string cimport memset
 
-from pdkit._native.api cimport ceil_div, element
+from pdkit._native.api cimport ceil_div, element, pd_block
+from pdkit._native.epilogue cimport copy_epilogue
 
 
 cdef bint is_inside(const Source *source, const Span *spans) noexcept nogil:
@@ -16,12 +17,31 @@ cdef bint is_inside(const Source *source, const Span *spans) noexcept nogil:
     return True
 
 
+cdef void copy_through_pre_ops(const Source *source, pd_matrix target, pd_matrix origin, Py_ssize_t image,
+                               Py_ssize_t channel, Py_ssize_t pixels, Py_ssize_t channels) noexcept nogil:
+    """The pre-ops are an epilogue, with the source for its sums and the staged copy for its dst."""
+    cdef pd_epilogue pre_ops
+    cdef pd_block block
+    cdef Py_ssize_t size = pd_size(target.type)
+    block.planar = target.column_step != size
+    if origin.type != target.type or (origin.row_step if block.planar else origin.column_step) != size:
+        source.kernels.copy(target, origin, pixels, channels, NULL)
+        origin = target
+    block.sums, block.row_step = origin.data, origin.column_step if block.planar else origin.row_step
+    block.at[:] = [image, channel, 0, 0, 0]
+    block.channels, block.pixels, block.pixel_step = channels, pixels, 1
+    copy_epilogue(&pre_ops, source.pre_ops)
+    pre_ops.dst.data = target.data - channel * target.column_step
+    pre_ops.dst.stride[:] = [0, target.column_step, 0, 0, target.row_step]
+    source.kernels.finish(&pre_ops, &block)
+
+
 cdef void stage(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
                 const Span *spans) noexcept nogil:
     """Copy the positions of three spans to the start of `to`. What lies outside the source is left as it is."""
     cdef Py_ssize_t low[3]
     cdef Py_ssize_t high[3]
-    cdef Py_ssize_t d, h, pixels, rows
+    cdef Py_ssize_t d, h, pixels, lines
     cdef int axis
     for axis in range(3):
         low[axis] = ceil_div(max(-spans[axis].first, 0), spans[axis].step)
@@ -32,15 +52,18 @@ cdef void stage(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_
     cdef pd_matrix target = pd_matrix(NULL, to.type, to.stride[4], to.stride[1]), shift = source.shift
     cdef pd_matrix origin = pd_matrix(NULL, tensor.type, tensor.stride[4] * spans[2].step, tensor.stride[1])
     shift.data += channel * shift.column_step
-    pixels, rows = high[2] - low[2], high[1] - low[1]
+    pixels, lines = high[2] - low[2], high[1] - low[1]
     if to.stride[3] == pixels * target.row_step and tensor.stride[3] * spans[1].step == pixels * origin.row_step:
-        pixels, rows = pixels * rows, 1
+        pixels, lines = pixels * lines, 1
     for d in range(low[0], high[0]):
-        for h in range(low[1], low[1] + rows):
+        for h in range(low[1], low[1] + lines):
             target.data = element(to, 0, 0, d, h, low[2])
             origin.data = element(tensor, image, channel, spans[0].first + d * spans[0].step,
                                   spans[1].first + h * spans[1].step, spans[2].first + low[2] * spans[2].step)
-            source.kernels.copy(target, origin, pixels, channels, &shift if source.shift.data else NULL)
+            if source.pre_ops:
+                copy_through_pre_ops(source, target, origin, image, channel, pixels, channels)
+            else:
+                source.kernels.copy(target, origin, pixels, channels, &shift if source.shift.data else NULL)
 
 
 cdef Py_ssize_t greatest_common_divisor(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -20,7 +20,7 @@ STREAMED_BYTES = 8 << 20
 
 
 class Blocking(NamedTuple):
-    """A job is a box of outputs by a chunk of parts: panels, channels or groups, as the driver has them."""
+    """A job is a box of outputs by a range of parts: panels, channels or groups, as the driver has them."""
 
     box: Dims
     parts: int
@@ -54,11 +54,11 @@ def is_streamed(desc: MemoryDesc) -> bool:
     return desc.size * desc.dtype.itemsize > STREAMED_BYTES
 
 
-def choose_box(counts: Dims, pixels: int, fewest_rows: int = 1) -> Dims:
-    """About this many pixels of one slice, in whole rows if ``fewest_rows`` of them fit."""
+def choose_box(counts: Dims, pixels: int, fewest_lines: int = 1) -> Dims:
+    """About this many pixels of one slice, in whole lines if ``fewest_lines`` of them fit."""
     _, height, width = counts
-    rows = even_share(height, max(pixels // max(width, 1), min(fewest_rows, pixels)))
-    return 1, rows, width if 0 < 2 * rows * width <= 3 * pixels else even_share(width, pixels // rows)
+    lines = even_share(height, max(pixels // max(width, 1), min(fewest_lines, pixels)))
+    return 1, lines, width if 0 < 2 * lines * width <= 3 * pixels else even_share(width, pixels // lines)
 
 
 def box_count(counts: Dims, box: Dims) -> int:

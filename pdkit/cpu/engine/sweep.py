@@ -5,24 +5,7 @@ from typing import NamedTuple
 
 from pdkit.memory import Dims
 from pdkit.primitives.convolution.base import Convolution
-
-
-class Phase(NamedTuple):
-    """The struct of the same name in ``_staging.pxd``, which explains it."""
-
-    outputs: int
-    stride: int = 1
-    taps: int = 1
-    origin: int = 0
-    dilation: int = 1
-    first_tap: int = 0
-    tap_step: int = 1
-    dst_origin: int = 0
-    dst_step: int = 1
-
-    @property
-    def last_position(self) -> int:
-        return self.origin + (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation
+from pdkit.primitives.convolution.phases import Phase, backward_phases
 
 
 class Sweep(NamedTuple):
@@ -53,23 +36,8 @@ class Sweep(NamedTuple):
 _ABSENT = [Phase(1)]
 
 
-def _backward_phases(size: int, taps: int, stride: int, dilation: int, padding: int) -> list[Phase]:
-    """Outputs a stride apart meet the same taps, so each such set is a dense convolution that multiplies no zeros."""
-    common = math.gcd(stride, dilation)
-    period = stride // common
-    inverse, phases = pow(dilation // common, -1, period), []
-    for start in range(max(min(stride, size), 1)):
-        reached = (start + padding) % common == 0
-        mine = range((start + padding) // common * inverse % period, taps if reached else 0, period)
-        last = mine[-1] if mine else 0
-        origin = (start + padding - last * dilation) // stride
-        outputs = len(range(start, size, stride))
-        phases.append(Phase(outputs, 1, len(mine), origin, dilation // common, last, -period, start, stride))
-    return phases
-
-
 def make_sweep(problem: Convolution, may_flatten: bool) -> Sweep:
-    """``may_flatten`` allows a pointwise problem to be seen as one long row."""
+    """``may_flatten`` allows a pointwise problem to be seen as one long line."""
     src, dst, weights = problem.invariant_src.shape, problem.invariant_dst.shape, problem.invariant_weights.shape
     backward, kernel = problem.direction == "backward_data", problem.kernel
     channels = weights[1], weights[0] // problem.groups
@@ -85,7 +53,7 @@ def make_sweep(problem: Convolution, may_flatten: bool) -> Sweep:
     ):
         step = 1
         if backward:
-            phases, size = _backward_phases(size, taps, stride, dilation, before), outputs
+            phases, size = backward_phases(size, taps, stride, dilation, before), outputs
         elif taps == 1 and before == 0:  # what the stride skips need never be staged
             phases, size, step = [Phase(outputs)], -(-size // stride), stride
         else:

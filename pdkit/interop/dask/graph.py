@@ -14,9 +14,10 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 
 from pdkit._arrays.intake import Array, as_array
+from pdkit._framework.layer import arguments_of
 from pdkit.errors import InvalidArgument
+from pdkit.interop.dask.blocks import Blocks, block_layer
 from pdkit.interop.dask.halos import Span, pieces
-from pdkit.interop.dask.plan import Plan, block_layer
 from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 
 Graph = dict[Any, Any]
@@ -34,31 +35,31 @@ def apply(layer: Conv | ConvTranspose, x: da.Array, *operands: Any) -> da.Array:
     if not isinstance(x, da.Array):
         raise InvalidArgument(f"x must be a Dask array, not {type(x).__name__}; see da.from_array and da.from_zarr")
     passed = [_lazy(operand, f"operand {index}") for index, operand in enumerate(operands)]
-    plan = Plan(layer, _lazy(x, "x").shape, passed)
-    # Each input, with the number of its region in Plan.block.
-    inputs = [(x, 0), *((_lazy(operand, "operand"), stage + 1) for operand, stage in plan.operands)]
-    name = "pdkit-" + tokenize(plan.state, inputs)
-    sources = [_Source(array, plan, region, f"piece-{name}") for array, region in inputs]
-    dtype = _result_type(plan, sources)
+    blocks = Blocks(layer, _lazy(x, "x").shape, passed)
+    # Each input, with the number of its region in Blocks.block.
+    inputs = [(x, 0), *((_lazy(operand, "operand"), region) for operand, region in blocks.operands)]
+    name = "pdkit-" + tokenize(arguments_of(blocks.layer), type(blocks.layer), inputs)
+    sources = [_Source(array, blocks, region, f"piece-{name}", at > 0) for at, (array, region) in enumerate(inputs)]
+    dtype = _result_type(blocks, sources)
 
-    batch, _, *spatial = plan.axes.inward_shape(tuple(range(x.ndim)))
-    cuts = [_edges(x.chunks[batch]) if plan.axes.batched else [0, 1], [0, plan.stages[-1].shape[1]]]
-    cuts += [plan.boundaries(axis, _edges(x.chunks[position])) for axis, position in enumerate(spatial)]
+    batch, _, *spatial = blocks.axes.inward_shape(tuple(range(x.ndim)))
+    cuts = [_edges(x.chunks[batch]) if blocks.axes.batched else [0, 1], [0, blocks.stages[-1].shape[1]]]
+    cuts += [blocks.boundaries(axis, _edges(x.chunks[position])) for axis, position in enumerate(spatial)]
     spans = [list(itertools.pairwise(edges)) for edges in cuts]
 
-    settings = DataNode(f"settings-{name}", plan.state)
+    settings = DataNode(f"settings-{name}", blocks.layer)
     graph: Graph = {settings.key: settings}
     layers: dict[Any, TaskRef] = {}
     for index in itertools.product(*(range(len(axis)) for axis in spans)):
         samples, _, *block = (axis[at] for axis, at in zip(spans, index, strict=True))
-        regions, paddings = plan.block(samples, block)
+        regions, paddings = blocks.block(samples, block)
         if paddings not in layers:  # inner blocks share one layer, and so one packing of the weights in each worker
             key = f"layer-{name}", len(layers)
             graph[key], layers[paddings] = Task(key, block_layer, TaskRef(settings.key), paddings), TaskRef(key)
-        result = (name, *plan.axes.outward_shape(index))
+        result = (name, *blocks.axes.outward_shape(index))
         graph[result] = Task(result, _convolve, layers[paddings], *(each.gather(regions, graph) for each in sources))
 
-    order = plan.axes.outward_shape(tuple(range(len(spans))))
+    order = blocks.axes.outward_shape(tuple(range(len(spans))))
     chunks = tuple(tuple(stop - start for start, stop in spans[axis]) for axis in order)
     dependencies: list[Any] = [array for array, _ in inputs]
     whole = HighLevelGraph.from_collections(name, graph, dependencies)
@@ -81,16 +82,17 @@ def _edges(chunks: Sequence[int]) -> list[int]:
 class _Source:
     """The input or an operand, which may broadcast."""
 
-    def __init__(self, array: da.Array, plan: Plan, region: int, prefix: str) -> None:
+    def __init__(self, array: da.Array, blocks: Blocks, region: int, prefix: str, is_operand: bool) -> None:
+        self._is_operand, mode = is_operand, blocks.layer.padding_mode
         self.dtype, self._name, self._region, self._prefix = array.dtype, array.name, region, prefix
         self._edges = [_edges(chunks) for chunks in array.chunks]
-        order = plan.axes.outward_shape(tuple(range(len(plan.source))))
+        order = blocks.axes.outward_shape(tuple(range(len(blocks.source))))
         self._order = order[len(order) - array.ndim :]
-        self._pieces = functools.cache(lambda axis, span: pieces(self._edges[axis], span, plan.state["padding_mode"]))
+        self._pieces = functools.cache(lambda axis, span: pieces(self._edges[axis], span, mode))
 
     def spans(self, regions: Sequence[Sequence[Span]]) -> list[Span]:
         return [
-            (0, 1) if self._region and edges[-1] == 1 else regions[self._region][axis]
+            (0, 1) if self._is_operand and edges[-1] == 1 else regions[self._region][axis]
             for axis, edges in zip(self._order, self._edges, strict=True)
         ]
 
@@ -118,11 +120,11 @@ def _cut(chunk: Any, positions: tuple[range | tuple[int, ...], ...]) -> Array:
     return part.copy() if 2 * part.size < whole.size else part
 
 
-def _result_type(plan: Plan, sources: Sequence[_Source]) -> Any:
+def _result_type(blocks: Blocks, sources: Sequence[_Source]) -> Any:
     """Convolve one output's worth of ones, which also raises now what every task would raise later."""
-    regions, paddings = plan.block((0, 1), [(0, 1)] * (len(plan.source) - 2))
+    regions, paddings = blocks.block((0, 1), [(0, 1)] * (len(blocks.source) - 2))
     arrays = [np.ones([stop - start for start, stop in each.spans(regions)], each.dtype) for each in sources]
-    return block_layer(plan.state, paddings)(*arrays).dtype
+    return block_layer(blocks.layer, paddings)(*arrays).dtype
 
 
 @functools.cache
@@ -130,7 +132,7 @@ def _openmp() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="openmp")
 
 
-def _convolve(layer: Conv | ConvTranspose, *blocks: Any) -> Array:
+def _convolve(layer: Conv | ConvTranspose, *nested: Any) -> Array:
     with _openmp().limit(limits=1):  # OpenMP keeps this limit for the calling thread alone
-        result: Array = layer(*map(np.block, blocks))
+        result: Array = layer(*map(np.block, nested))
     return result

@@ -1,7 +1,15 @@
 """Run a PyTorch model's convolutions on pdkit."""
 
 try:
-    from pdkit.interop.torch.modules import convert
+    from pdkit.interop.torch.modules import (  # noqa: F401 (pickles look for the classes here)
+        PdkitConv1d,
+        PdkitConv2d,
+        PdkitConv3d,
+        PdkitConvTranspose1d,
+        PdkitConvTranspose2d,
+        PdkitConvTranspose3d,
+        convert,
+    )
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"{error}: pip install torch", name=error.name) from error
 

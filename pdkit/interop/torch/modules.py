@@ -110,6 +110,8 @@ class PdkitConvTranspose3d(_Transposed, nn.ConvTranspose3d):
 
 
 _CONVERTED = {cls.__bases__[1]: cls for cls in (*_Forward.__subclasses__(), *_Transposed.__subclasses__())}
+for _cls in _CONVERTED.values():
+    _cls.__module__ = "pdkit.interop.torch"  # so that pickles name a public module
 
 
 def convert(model: Model, *, algorithm: str = "auto") -> Model:

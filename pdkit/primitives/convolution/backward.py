@@ -3,10 +3,10 @@
 from typing import Any
 
 from pdkit._arrays.dtypes import FLOATS, name_of, real_for
-from pdkit._framework.descriptor import checked_attributes, checked_desc
-from pdkit.attributes import BUILT_IN_FEATURES, Attributes
+from pdkit._framework.epilogue import described_bias
+from pdkit.attributes import Attributes, checked_attributes
 from pdkit.errors import InvalidArgument
-from pdkit.memory import MemoryDesc, dense
+from pdkit.memory import MemoryDesc, checked_desc, dense
 from pdkit.post_ops import Eltwise, Sum
 from pdkit.primitives.convolution.base import Convolution
 from pdkit.primitives.convolution.data_directions import DataConvolution
@@ -18,7 +18,6 @@ class ConvolutionBackwardData(DataConvolution):
 
     direction = "backward_data"
     _names = ("diff_src", "weights", "bias", "diff_dst")
-    _source_name, _result_name = "diff_dst", "diff_src"
 
     diff_src: MemoryDesc
     diff_dst: MemoryDesc
@@ -45,9 +44,9 @@ class ConvolutionBackwardData(DataConvolution):
         window = make_window(weights.shape, stride, padding, dilation, groups)
         check_shape("diff_dst", diff_dst.shape, self._record_geometry(window, diff_src, weights, algorithm))
         self._record_types(diff_dst, weights, attr)
-        bias = self._checked_bias(bias, diff_src.shape[1])
+        bias = described_bias(bias, diff_src.shape[1], self.accumulator_dtype)
         self._record_tensors((diff_src, weights, bias, diff_dst), ("diff_src",), attr)
-        self._record_flow(diff_src.shape, attr.post_ops, reuses_weights)
+        self._record_flow(diff_src.shape, reuses_weights)
 
     def post_ops_ok(self) -> bool:
         """Whether the chain is at most a Sum with no zero point, then an Eltwise."""
@@ -96,7 +95,7 @@ class ConvolutionBackwardWeights(Convolution):
         for name, desc in ("src", src), ("diff_weights", diff_weights), ("diff_bias", diff_bias):
             if desc is not None and name_of(desc.dtype) not in FLOATS:
                 raise InvalidArgument(f"{name} must be floating point for a weight gradient, not {desc.dtype}")
-        if unused := attr._features & BUILT_IN_FEATURES:
+        if unused := attr.features - attr.extras.keys():
             raise InvalidArgument(f"a weight gradient takes no {', '.join(sorted(unused))}")
         vars(self)["accumulator_dtype"] = real_for(src.dtype)
         self._record_tensors((src, diff_weights, diff_bias, diff_dst), ("diff_weights", "diff_bias"), attr)

@@ -38,6 +38,8 @@ class Convolution(PrimitiveDescriptor):
     groups: int
     algorithm: str
     accumulator_dtype: DType
+    # With a Depthwise entry: the two convolutions.
+    _described_stages: tuple[Any, ...] = ()
 
     def _refuse_unknown(self, arguments: Collection[str]) -> None:
         for name in arguments:
@@ -84,7 +86,7 @@ class Convolution(PrimitiveDescriptor):
             vars(self)["algorithm"] = "direct"
 
     def _features(self) -> frozenset[str]:
-        return self.attr._features | {"winograd"} if self.algorithm == "winograd" else self.attr._features
+        return self.attr.features | {"winograd"} if self.algorithm == "winograd" else self.attr.features
 
     def _typed_inputs(self) -> Mapping[str, MemoryDesc]:
         typed = dict(self.inputs)
@@ -94,7 +96,7 @@ class Convolution(PrimitiveDescriptor):
     def _summary(self) -> list[str]:
         src, dst = self.invariant_src, self.invariant_dst
         # A problem string describes one convolution: the one before any Depthwise entry.
-        shape = vars(self).get("_described_stages", (self,))[0].invariant_dst.shape
+        shape = convolutions_of(self)[0].invariant_dst.shape
         problem = f"g{self.groups}" * (self.groups > 1) + f"mb{src.shape[0]}_ic{src.shape[1]}oc{shape[1]}"
         for index, axis in enumerate("dhw"[-len(self.kernel) :]):
             before = self.padding[index][0]  # problem strings crop by stating a smaller input
@@ -105,3 +107,8 @@ class Convolution(PrimitiveDescriptor):
         layouts = dict.fromkeys("channels_last" if desc.channels_last else "channels_first" for desc in (src, dst))
         attributes = verbose.attributes_field(self.attr, self.invariant_bias)
         return [self.direction, types, ":".join(layouts), attributes, problem]
+
+
+def convolutions_of(problem: Convolution) -> tuple[Any, ...]:
+    """The problem itself, or the two convolutions that a Depthwise entry splits it into."""
+    return problem._described_stages or (problem,)

@@ -5,14 +5,20 @@ from typing import Any
 
 from pdkit._arrays.dtypes import BYTES, FLOATS, as_dtype, promote
 from pdkit._arrays.intake import Array, as_data
-from pdkit._framework.context import Context, Values
-from pdkit._framework.descriptor import PrimitiveDescriptor, checked_attributes, checked_desc
+from pdkit._framework.constants import Constants, Values
+from pdkit._framework.context import Context
+from pdkit._framework.description import Description, converted_input
+from pdkit._framework.descriptor import described
+from pdkit._framework.epilogue import described_bias
+from pdkit._framework.layouts import conformed, described_as
+from pdkit._framework.packed import PackedWeights
 from pdkit._runtime.lazy import Lazy
-from pdkit.attributes import Attributes, keyed_by_argument
+from pdkit.attributes import Attributes, checked_attributes
 from pdkit.errors import InvalidArgument
-from pdkit.memory import Dims, MemoryDesc, dense
-from pdkit.post_ops import Binary, Depthwise, PRelu, Sum, prepare_binary_args
+from pdkit.memory import Dims, MemoryDesc, checked_desc, dense
+from pdkit.post_ops import Sum
 from pdkit.primitives.convolution.data_directions import DataConvolution, default_result_type
+from pdkit.primitives.convolution.depthwise_entry import Depthwise, split_quantization
 from pdkit.primitives.convolution.geometry import check_shape, make_window
 
 
@@ -21,7 +27,6 @@ class ConvolutionForward(DataConvolution):
 
     direction = "forward"
     _names = ("src", "weights", "bias", "dst")
-    _source_name, _result_name = "src", "dst"
 
     src: MemoryDesc
     dst: MemoryDesc
@@ -49,33 +54,28 @@ class ConvolutionForward(DataConvolution):
         window = make_window(weights.shape, stride, padding, dilation, groups)
         sums_shape = self._record_geometry(window, src, weights, algorithm)
         self._record_types(src, weights, attr)
-        bias, post_ops = self._checked_bias(bias, sums_shape[1]), attr.post_ops
+        bias = described_bias(bias, sums_shape[1], self.accumulator_dtype)
         dst = None if dst is None else checked_desc(dst, "dst")
 
-        if "depthwise" in attr._features:
+        if "depthwise" in attr.features:
             first = {"src": src, "weights": weights, "bias": bias, "algorithm": algorithm, "groups": groups}
             steps = {"stride": self.stride, "padding": self.padding, "dilation": self.dilation}
             dst = self._record_stages({**first, **steps}, sums_shape, dst, attr, reuses_weights)
-            post_ops = self.stages[0]["attr"].post_ops
         elif dst is None:
             dst = dense(src, sums_shape, default_result_type(src.dtype, attr.scales))
         else:
             check_shape("dst", dst.shape, sums_shape)
         self._record_tensors((src, weights, bias, dst), ("dst",), attr)
-        self._record_flow(sums_shape, post_ops, reuses_weights)
+        self._record_flow(sums_shape, reuses_weights)
 
     def stage_arguments(self, ctx: Context) -> tuple[dict[str, Any], ...]:
         """With a Depthwise entry: each convolution's arguments for this call, less its src and dst."""
+        first_count = len(self.stages[0]["attr"].operands) if self.stages else 0
+        operands = list(ctx.operands[:first_count]), list(ctx.operands[first_count:])
         return tuple(
-            {**values.arrays, "scales": values.scales, "zero_points": values.zero_points, "operands": operands}
-            for values, operands in zip(ctx.stages, self._stage_operands(ctx.operands), strict=True)
+            {**constants.arrays, "scales": constants.scales, "zero_points": constants.zero_points, "operands": own}
+            for constants, own in zip(ctx.stages, operands, strict=True)
         )
-
-    def _stage_operands(self, operands: tuple[Array, ...]) -> tuple[list[Any], list[Any]]:
-        positions = (at for at, entry in enumerate(self.attr.post_ops) if isinstance(entry, Binary | PRelu))
-        by_position = dict(zip(positions, operands, strict=True))
-        before, after = (stage["attr"].post_ops for stage in self.stages)
-        return prepare_binary_args(before, by_position), prepare_binary_args(after, by_position, offset=len(before) + 1)
 
     def _record_stages(
         self, first: dict[str, Any], shape: Dims, dst: MemoryDesc | None, attr: Attributes, reuses_weights: bool
@@ -95,46 +95,47 @@ class ConvolutionForward(DataConvolution):
         src_type, weights_type = promote(stored, entry.weights.dtype)
         second: dict[str, Any] = {
             "src": dense(src, shape, src_type),
-            "dst": dst,
+            "weights": dense(entry.weights, dtype=weights_type),
             "bias": entry.bias,
+            "dst": dst,
+            "stride": entry.stride,
+            "padding": entry.padding,
             "groups": shape[1],
         }
-        second.update(weights=dense(entry.weights, dtype=weights_type), stride=entry.stride, padding=entry.padding)
-        for index, (stage, post_ops) in enumerate(((first, before), (second, after))):
-            stage["attr"] = Attributes(scales=scales[index], zero_points=zero_points[index], post_ops=post_ops)
-            stage["reuses_weights"] = reuses_weights
-        described = ConvolutionForward._described(**first), ConvolutionForward._described(**second)
-        vars(self).update(stages=(first, second), _described_stages=described)
-        return described[1].dst
+        first["attr"] = Attributes(scales=scales[0], zero_points=zero_points[0], pre_ops=attr.pre_ops, post_ops=before)
+        second["attr"] = Attributes(scales=scales[1], zero_points=zero_points[1], post_ops=after)
+        first["reuses_weights"] = second["reuses_weights"] = reuses_weights
+        convolutions = described(ConvolutionForward, first), described(ConvolutionForward, second)
+        vars(self).update(stages=(first, second), _described_stages=convolutions)
+        return convolutions[1].dst
 
-    def _bind(self, arrays: Mapping[str, Array], scales: Any, zero_points: Any, depthwise: Any) -> Values:
+    def _taken_stage(self, arrays: dict[str, Any]) -> Any:
+        depthwise = arrays.pop("depthwise", None)
+        if depthwise is not None and not self.stages:
+            raise InvalidArgument("depthwise was passed, and the post-ops have no Depthwise entry")
+        return depthwise
+
+    def _bind(self, arrays: Mapping[str, Array], values: Values, packed: Any) -> Constants:
+        outer = super()._bind(arrays, values, packed)
         if not self.stages:
-            return super()._bind(arrays, scales, zero_points, depthwise)
-        if not isinstance(depthwise, Depthwise):
+            return outer
+        entry, (first, second) = values.stage, self._described_stages
+        if not isinstance(entry, Depthwise):
             raise InvalidArgument("pass the Depthwise entry's values as depthwise=pdkit.Depthwise(weights, bias, ...)")
-        first, second = vars(self)["_described_stages"]
-        if (depthwise.bias is None) != (second.bias is None):
-            raise InvalidArgument("Depthwise's bias must be passed if, and only if, it was described")
-        weights = as_data(depthwise.weights, "Depthwise's weights")
-        own = {
-            "weights": weights.astype(promote(second.src.dtype, weights.dtype)[1], copy=False),
-            "bias": depthwise.bias,
-        }
-        own = {name: second._input(name, own[name], desc) for name, desc in second.inputs.items() if name != "src"}
-        outer = PrimitiveDescriptor._bind(self, arrays, scales, zero_points, depthwise)
-        scales = split_quantization(outer.scales, depthwise.scales, "scales")
-        zero_points = split_quantization(outer.zero_points, depthwise.zero_points, "zero_points")
-        constants = {name: array for name, array in arrays.items() if name != "src"}
+        scales = split_quantization(outer.scales, entry.scales, "scales")
+        zero_points = split_quantization(outer.zero_points, entry.zero_points, "zero_points")
+        # A built-in's packed weights have the magnitudes of the first convolution's.
+        first_packed = packed if isinstance(packed, PackedWeights) else None
         stages = (
-            first._bind(constants, scales[0], zero_points[0], None),
-            second._bind(own, scales[1], zero_points[1], None),
+            first._bind(arrays, Values(scales[0], zero_points[0]), first_packed),
+            second._bind(_inputs_of(second, entry), Values(scales[1], zero_points[1]), None),
         )
         return outer._replace(stages=stages)
 
-    def _pack(self, values: Values) -> Any:
-        if not values.stages or type(self).pack is PrimitiveDescriptor.pack:
-            return super()._pack(values)
-        first, second = ((stage.arrays["weights"], stage.zero_points.get("weights")) for stage in values.stages)
+    def _pack(self, constants: Constants) -> Any:
+        if not constants.stages or type(self).pack is Description.pack:
+            return super()._pack(constants)
+        first, second = ((stage.arrays["weights"], stage.zero_points.get("weights")) for stage in constants.stages)
         pack: Any = self.pack
         return pack(*first, *second)
 
@@ -149,10 +150,22 @@ class ConvolutionForward(DataConvolution):
             super()._finish(ctx, sums, bias_added)
 
 
+def _inputs_of(second: ConvolutionForward, entry: Depthwise) -> dict[str, Array]:
+    """The weights and bias of a Depthwise entry, as its convolution was described."""
+    if (entry.bias is None) != (second.bias is None):
+        raise InvalidArgument("Depthwise's bias must be passed if, and only if, it was described")
+    weights = as_data(entry.weights, "Depthwise's weights")
+    arrays = {"weights": weights.astype(promote(second.src.dtype, weights.dtype)[1], copy=False)}
+    if entry.bias is not None:
+        arrays["bias"] = converted_input(second, "bias", as_data(entry.bias, "bias"))
+    descs = second.inputs
+    return {name: conformed(described_as(array, descs[name], name), descs[name]) for name, array in arrays.items()}
+
+
 class _FromSums(ConvolutionForward):
     """A convolution whose sums are already known, and arrive in place of packed weights."""
 
-    supports = frozenset({"scales", "zero_points", "post_ops"})
+    supports = frozenset({"scales", "zero_points", "pre_ops", "post_ops"})
     dtypes = FLOATS + BYTES
 
     def execute(self, ctx: Context) -> None:
@@ -167,13 +180,3 @@ def run_stages(
     first, second = fused.stage_arguments(ctx)
     intermediate = stages[0](src=ctx["src"], packed=packed[0], **first).astype(stages[1].src.dtype, copy=False)
     stages[1](src=intermediate, dst=ctx["dst"], packed=packed[1], **second)
-
-
-def split_quantization(outer: Mapping[str, Any], inner: Any, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Each convolution's scales or zero points, from the outer ones and the Depthwise entry's."""
-    first, second = dict(outer), keyed_by_argument(inner, f"Depthwise's {name}", ("src", "weights"))
-    if "dst" in first:
-        second["dst"] = first.pop("dst")
-    if "src" in second:
-        first["dst"] = second["src"]
-    return first, second

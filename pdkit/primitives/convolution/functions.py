@@ -1,20 +1,16 @@
 """Convolution and transposed convolution in one call."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from pdkit._arrays.intake import Array, as_data, as_output, returned
-from pdkit._arrays.overlap import check_disjoint
-from pdkit._framework.layouts import layouts
-from pdkit._runtime import caches
-from pdkit.errors import InvalidArgument
-from pdkit.post_ops import PostOp
-from pdkit.primitives.convolution.request import Request, make_request, make_settings
-from pdkit.primitives.convolution.route import Route
-
-_routes: caches.Cache[Route] = caches.Cache(512)
+from pdkit._framework.functions import call
+from pdkit._framework.options import Options
+from pdkit.post_ops import PostOp, PreOp
+from pdkit.primitives.convolution.operations import ForwardOperation, Settings, TransposedOperation
 
 
 def conv(
@@ -30,6 +26,7 @@ def conv(
     channel_axis: int = 1,
     scales: Mapping[str, ArrayLike] | None = None,
     zero_points: Mapping[str, ArrayLike] | None = None,
+    pre_ops: Iterable[PreOp] = (),
     post_ops: Iterable[PostOp] = (),
     dtype: DTypeLike | None = None,
     algorithm: str = "auto",
@@ -37,16 +34,54 @@ def conv(
     extras: Mapping[str, Hashable] | None = None,
     out: Any = None,
 ) -> Any:
-    """Cross-correlate ``x`` (N, C, *spatial) with ``w`` (out channels, C / groups, *kernel).
+    """Cross-correlate data with weights, along 1 to 3 axes. To apply the same weights many times, use ``Conv``.
 
-    N may be left out, and ``channel_axis=-1`` means (N, *spatial, C). ``padding`` is an int, an int or a
-    (before, after) pair for each axis, "valid" or "same". The result has the memory order of ``x``. To apply the
-    same weights many times, use ``Conv``, which packs them once.
+    Parameters
+    ----------
+    x : array_like
+        (N, C, *spatial). N may be left out.
+    w : array_like
+        (out channels, C / groups, *kernel).
+    bias : array_like, optional
+        One value for each output channel.
+    stride, dilation : int or one for each axis
+    padding : int, or an int or a (before, after) pair for each axis, or "valid" or "same"
+        Negative padding crops.
+    groups : int
+        Divides both channel counts. C makes the convolution depthwise.
+    padding_mode : {"zeros", "reflect", "replicate", "circular", "symmetric"}
+    channel_axis : {1, -1}
+        -1 means that ``x`` and the result are (N, *spatial, C).
+    scales, zero_points : dict, optional
+        For 8-bit data and weights, keyed by "src", "weights" and "dst".
+    pre_ops : list of Eltwise, Binary and PRelu
+        Applied to floating-point ``x`` before it is padded. Operands vary only with the sample and the channel.
+    post_ops : list of Eltwise, Binary, PRelu, Sum and Depthwise
+        Applied in order, after the bias.
+    dtype : dtype, optional
+        The result's type.
+    algorithm : {"auto", "direct", "winograd"}
+    implementation : type, optional
+        Use this subclass of ``ConvolutionForward``, with no fallback.
+    extras : dict, optional
+        Attributes for an implementation of your own.
+    out : array, optional
+        Where to write the result. It may be a channel slice of a larger array.
+
+    Returns
+    -------
+    ndarray
+        ``out``, or a new array in the memory order of ``x``.
+
+    Examples
+    --------
+    >>> x, w = np.float32([[[1, 2, 3, 4]]]), np.float32([[[1, -1]]])
+    >>> pdkit.conv(x, w, padding=(0, 1), post_ops=[pdkit.Eltwise("relu")]).tolist()
+    [[[0.0, 0.0, 0.0, 4.0]]]
     """
-    w = as_data(w, "w")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(w.shape, stride, padding, dilation, groups, *choices)
-    return run_once(make_request(settings, w, bias, scales, zero_points, post_ops), as_data(x, "x"), out)
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm)
+    options = Options(post_ops, dtype, implementation, extras, scales, zero_points, pre_ops)
+    return call(ForwardOperation, settings, options, (x,), (w, bias), (out,))
 
 
 def conv_transpose(
@@ -63,6 +98,7 @@ def conv_transpose(
     channel_axis: int = 1,
     scales: Mapping[str, ArrayLike] | None = None,
     zero_points: Mapping[str, ArrayLike] | None = None,
+    pre_ops: Iterable[PreOp] = (),
     post_ops: Iterable[PostOp] = (),
     dtype: DTypeLike | None = None,
     algorithm: str = "auto",
@@ -70,30 +106,36 @@ def conv_transpose(
     extras: Mapping[str, Hashable] | None = None,
     out: Any = None,
 ) -> Any:
-    """The transpose of ``conv``, with ``w`` (C, out channels / groups, *kernel) as in PyTorch.
+    """The transpose of ``conv``, which spreads each input over a window of the result.
 
-    ``padding`` crops the result, ``output_padding`` extends its far edge, and "same" gives ``stride`` times the input.
+    Parameters
+    ----------
+    x : array_like
+        (N, C, *spatial). N may be left out.
+    w : array_like
+        (C, out channels / groups, *kernel), as in PyTorch.
+    bias : array_like, optional
+        One value for each output channel.
+    padding
+        As in ``conv``, but it crops the result. "same" gives ``stride`` times the input.
+    output_padding : int or one for each axis
+        Extends the result's far edge.
+    padding_mode : {"zeros"}
+    stride, dilation, groups, channel_axis, scales, zero_points, pre_ops, post_ops, dtype, algorithm, extras, out
+        As in ``conv``.
+    implementation : type, optional
+        Use this subclass of ``ConvolutionBackwardData``, with no fallback.
+
+    Returns
+    -------
+    ndarray
+        ``out``, or a new array in the memory order of ``x``.
+
+    Examples
+    --------
+    >>> pdkit.conv_transpose([[1.0, 2.0]], [[[1.0, 1.0]]], stride=2).tolist()
+    [[1.0, 1.0, 2.0, 2.0]]
     """
-    w = as_data(w, "w")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(w.shape, stride, padding, dilation, groups, *choices)
-    request = make_request(settings, w, bias, scales, zero_points, post_ops).transposed(output_padding)
-    return run_once(request, as_data(x, "x"), out)
-
-
-def run_once(request: Request, x: Array, out: Any) -> Any:
-    """Pack the weights and run. Only the choice of descriptor is remembered."""
-    operands = tuple(request.operands()) if request.post_ops else ()
-    if operands and any(operand is None for operand in operands):
-        raise InvalidArgument("a Binary or PRelu entry has no operand; only a layer takes one with the call")
-    target = None if out is None else as_output(out, "out")
-    if target is not None:
-        check_disjoint(target, "out", request.constants())
-    key = request.key(), layouts(x, request.weights, request.bias, target, *operands)
-    route = _routes.get(key)
-    if route is None:
-        generation = caches.generation
-        route = _routes.put(key, Route(request, x, operands, target, reuses_weights=False), generation)
-    values = route.bind(request)
-    result = returned(route.run(values, route.descriptor._pack(values), x, operands, target), x)
-    return result if out is None else out
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm, output_padding)
+    options = Options(post_ops, dtype, implementation, extras, scales, zero_points, pre_ops)
+    return call(TransposedOperation, settings, options, (x,), (w, bias), (out,))

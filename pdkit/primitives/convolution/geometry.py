@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pdkit._framework.dispatch import is_plain
+from pdkit._native.keys import is_plain
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims
 
@@ -135,13 +135,3 @@ def _window(weights_shape: Dims, stride: Any, padding: Any, dilation: Any, group
 def check_shape(name: str, shape: Dims, expected: Dims) -> None:
     if shape != expected:
         raise InvalidArgument(f"{name} has shape {shape}, and this convolution gives {expected}")
-
-
-def check_broadcast(shape: Dims, result: Dims, name: str) -> None:
-    """Refuse an operand that does not broadcast to the result's shape."""
-    if len(shape) > len(result) or any(
-        size not in (1, full) for size, full in zip(shape[::-1], result[::-1], strict=False)
-    ):
-        per_channel = len(shape) == 1 and shape[0] in result[:2]
-        hint = "; one value per channel needs a size-1 axis for each later axis, as in (C, 1, 1)" * per_channel
-        raise InvalidArgument(f"the operand of {name} has shape {shape}, which does not broadcast to {result}{hint}")

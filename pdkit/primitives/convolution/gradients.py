@@ -1,29 +1,29 @@
 """The gradients of convolution and of transposed convolution."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from pdkit._arrays.dtypes import FLOAT64, is_integer, name_of, promote, real_for
-from pdkit._arrays.intake import Array, as_data, as_output, check_one_device, returned
+from pdkit._arrays.intake import as_data, as_output, check_one_device, returned
 from pdkit._arrays.overlap import check_disjoint
-from pdkit._framework.context import Values
-from pdkit._framework.layouts import allocate, conformed, layouts
-from pdkit._runtime import caches
-from pdkit.attributes import Attributes
+from pdkit._framework.functions import call
+from pdkit._framework.options import Options
 from pdkit.errors import InvalidArgument
-from pdkit.memory import Dims, MemoryDesc, as_dims, dense
+from pdkit.memory import Dims, as_dims
 from pdkit.post_ops import PostOp
-from pdkit.primitives.convolution.axes import Axes
-from pdkit.primitives.convolution.backward import ConvolutionBackwardWeights
-from pdkit.primitives.convolution.functions import run_once
+from pdkit.primitives.convolution.axes import axes_of, check_channels, source_of_gradient
 from pdkit.primitives.convolution.geometry import check_shape
+from pdkit.primitives.convolution.operations import (
+    DataGradientOperation,
+    ForwardOperation,
+    Settings,
+    WeightGradientOperation,
+)
 from pdkit.primitives.convolution.padding_modes import Border
-from pdkit.primitives.convolution.request import Request, Settings, make_request, make_settings
-
-_NO_VALUES = Values({}, {}, {})
-_weight_routes: caches.Cache[tuple[ConvolutionBackwardWeights, Axes, Border | None]] = caches.Cache(512)
 
 
 def conv_backward_data(
@@ -46,40 +46,62 @@ def conv_backward_data(
     extras: Mapping[str, Hashable] | None = None,
     out: Any = None,
 ) -> Any:
-    """The gradient of ``conv(x, w, ...)`` with respect to ``x``, whose shape is ``src_shape``.
+    """The gradient of ``conv(x, w, ...)`` with respect to ``x``.
 
-    The "src" scale and zero point belong to ``diff_dst``, and the "dst" ones to the result.
+    Parameters
+    ----------
+    diff_dst : array_like
+        The gradient of the result.
+    w : array_like
+    src_shape : tuple of int
+        The shape of ``x``.
+    stride, padding, dilation, groups, padding_mode, channel_axis
+        Those of the call of ``conv``.
+    scales, zero_points : dict, optional
+        "src" belongs to ``diff_dst``, and "dst" to the result.
+    post_ops, dtype, algorithm, implementation, extras, out
+        As in ``conv``, for this gradient.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> pdkit.conv_backward_data([[1.0, 1.0]], [[[1.0, 2.0]]], (1, 3)).tolist()
+    [[1.0, 3.0, 2.0]]
     """
-    diff_dst, w = as_data(diff_dst, "diff_dst"), as_data(w, "w")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(w.shape, stride, padding, dilation, groups, *choices)
-    request = make_request(settings, w, None, scales, zero_points, post_ops, as_dims(src_shape, "src_shape"))
-    return run_once(request, diff_dst, out) if padding_mode == "zeros" else _through_border(request, diff_dst, out)
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm, shape=src_shape)
+    options = Options(post_ops, dtype, implementation, extras, scales, zero_points)
+    if isinstance(padding_mode, str) and padding_mode == "zeros":
+        return call(DataGradientOperation, settings, options, (diff_dst,), (w, None), (out,))
+    return _through_border(DataGradientOperation(settings, options, (w, None)), diff_dst, out)
 
 
-def _through_border(request: Request, diff_dst: Array, out: Any) -> Any:
+def _through_border(operation: DataGradientOperation, diff_dst: Any, out: Any) -> Any:
     """Backward data onto the padded source, whose border then adds to the places that it was copied from."""
-    settings, w, src_shape = request.settings, request.weights, request.src_shape or ()
+    settings, options, window = operation.settings, operation.options, operation.window
+    diff_dst, w = as_data(diff_dst, "diff_dst"), operation.parameters["weights"]
     common = promote(diff_dst.dtype, w.dtype)[0]
     target = None if out is None else as_output(out, "out")
-    dtype = settings.dtype or (common if target is None else target.dtype)
-    if request.post_ops or is_integer(common) or is_integer(dtype):
+    dtype = options.dtype or (common if target is None else target.dtype)
+    if options.post_ops or is_integer(common) or is_integer(dtype):
         raise InvalidArgument(f"the gradient of padding_mode={settings.padding_mode!r} takes floats, and no post_ops")
-    axes = Axes("diff_dst", diff_dst.shape, w.shape, settings.channel_axis)
-    shape = axes.source_of_gradient("src_shape", src_shape, axes.inward_shape(diff_dst.shape), w.shape, settings.window)
+    axes = axes_of("diff_dst", diff_dst.shape, w.shape, settings.channel_axis)
+    shape = source_of_gradient(axes, "src_shape", settings.shape, axes.inward_shape(diff_dst.shape), w.shape, window)
     if target is not None:
-        check_shape("out", target.shape, src_shape)
+        check_shape("out", target.shape, settings.shape)
         check_one_device({"diff_dst": diff_dst, "out": target})
         check_disjoint(target, "out", {"diff_dst": diff_dst, "w": w})
         if name_of(dtype) != name_of(target.dtype):
             raise InvalidArgument(f"out is {target.dtype}, and dtype asks for {dtype}")
 
-    border = Border(settings.padding_mode, shape, settings.window.padding_for(shape[2:]))
-    window = settings.window._replace(padding=border.rest)
-    settings = settings._replace(window=window, padding_mode="zeros", dtype=real_for(common))
-    padded = run_once(
-        request._replace(settings=settings, src_shape=axes.outward_shape(border.padded_shape)), diff_dst, None
+    border = Border(settings.padding_mode, shape, window.padding_for(shape[2:]))
+    settings = settings._replace(
+        padding=border.rest, padding_mode="zeros", shape=axes.outward_shape(border.padded_shape)
     )
+    options = options._replace(dtype=real_for(common))
+    padded = call(DataGradientOperation, settings, options, (diff_dst,), (w, None), (None,))
     folded = axes.outward(border.fold(axes.inward(as_data(padded, "the gradient"))))
     if target is not None:
         target[...] = folded
@@ -103,67 +125,48 @@ def conv_backward_weights(
     implementation: type | None = None,
     extras: Mapping[str, Hashable] | None = None,
 ) -> tuple[Any, Any]:
-    """The gradients of ``conv(x, w, bias, ...)`` with respect to ``w`` and ``bias``."""
-    shape = as_dims(weights_shape, "weights_shape")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(shape, stride, padding, dilation, groups, *choices)
-    x = as_data(x, "x")
-    diff_weights, diff_bias = _weight_gradient(settings, x, as_data(diff_dst, "diff_dst"), shape)
-    return returned(diff_weights, x), returned(diff_bias, x)
+    """The gradients of ``conv(x, w, bias, ...)`` with respect to ``w`` and ``bias``.
+
+    Parameters
+    ----------
+    x : array_like
+    diff_dst : array_like
+        The gradient of the result.
+    weights_shape : tuple of int
+        The shape of ``w``.
+    stride, padding, dilation, groups, padding_mode, channel_axis
+        Those of the call of ``conv``.
+    dtype, algorithm, implementation, extras
+        As in ``conv``, for this gradient.
+
+    Returns
+    -------
+    diff_weights, diff_bias : ndarray
+
+    Examples
+    --------
+    >>> diff_w, diff_bias = pdkit.conv_backward_weights([[1.0, 2.0, 3.0]], [[1.0, 1.0]], (1, 1, 2))
+    >>> diff_w.tolist(), diff_bias.tolist()
+    ([[[3.0, 5.0]]], [2.0])
+    """
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm, shape=weights_shape)
+    return _weight_gradient(settings, Options((), dtype, implementation, extras), x, diff_dst)
 
 
-def _weight_gradient(settings: Settings, x: Array, diff_dst: Array, shape: Dims) -> tuple[Array, Array]:
-    key = settings, shape, layouts(x, diff_dst)
-    route = _weight_routes.get(key)
-    if route is None:
-        generation = caches.generation
-        route = _weight_routes.put(key, _weight_route(settings, x, diff_dst, shape), generation)
-    descriptor, axes, border = route
-    if axes.moved:
-        x, diff_dst = axes.inward(x), axes.inward(diff_dst)
-    arrays = {name: allocate(desc) for name, desc in descriptor.outputs.items()}
-    arrays["src"] = conformed(x, descriptor.src) if border is None else border.pad(x, descriptor.src)
-    arrays["diff_dst"] = conformed(diff_dst, descriptor.diff_dst)
-    descriptor._run(_NO_VALUES, None, arrays, ())
-    return arrays["diff_weights"], arrays["diff_bias"]
+def _weight_gradient(settings: Settings, options: Options, x: Any, diff_dst: Any) -> tuple[Any, Any]:
+    gradients: tuple[Any, Any] = call(WeightGradientOperation, settings, options, (x, diff_dst), (), (None, None))
+    return gradients
 
 
-def _weight_route(
-    settings: Settings, x: Array, diff_dst: Array, shape: Dims
-) -> tuple[ConvolutionBackwardWeights, Axes, Border | None]:
-    check_one_device({"x": x, "diff_dst": diff_dst})
-    axes = Axes("diff_dst", diff_dst.shape, shape, settings.channel_axis)
-    axes.source_of_gradient("x", x.shape, axes.inward_shape(diff_dst.shape), shape, settings.window)
-    common = promote(x.dtype, diff_dst.dtype)[0].newbyteorder("=")
-    common = FLOAT64 if is_integer(common) else common
-    problem, border = settings.problem(), None
-    src = axes.describe(x, common, x.device)
-    if settings.padding_mode != "zeros":
-        border = Border(settings.padding_mode, src.shape, settings.window.padding_for(src.shape[2:]))
-        src, problem["padding"] = dense(src, border.padded_shape), border.rest
-    descriptor = ConvolutionBackwardWeights.create(
-        src=src,
-        diff_dst=axes.describe(diff_dst, common, x.device),
-        diff_weights=MemoryDesc(shape, settings.dtype or common, device=src.device),
-        diff_bias=MemoryDesc(shape[:1], settings.dtype or common, device=src.device),
-        attr=Attributes(extras=dict(settings.extras)),
-        **problem,
-    )
-    return descriptor, axes, border
-
-
-def _untransposed(
-    settings: Settings, x_shape: Dims, diff_dst: Array, weights_shape: Dims, output_padding: Any
-) -> Settings:
+def _untransposed(settings: Settings, x_shape: Dims, diff_dst_shape: Dims, weights_shape: Dims) -> Settings:
     """The settings of the convolution from a transposed convolution's result to its input."""
-    if settings.padding_mode != "zeros":
-        raise InvalidArgument(f"a transposed convolution has no padding_mode={settings.padding_mode!r}")
-    axes, groups = Axes("the input", x_shape, weights_shape, settings.channel_axis), settings.window.groups
-    axes.check_channels("the input", x_shape, weights_shape[0], weights_shape, groups)
+    settings = settings.transposed(weights_shape)
+    axes = axes_of("the input", x_shape, weights_shape, settings.channel_axis)
+    check_channels(axes, "the input", x_shape, weights_shape[0], weights_shape, settings.groups)
     batch, _, *sizes = axes.inward_shape(x_shape)
-    window, result = settings.window.transposed(tuple(sizes), output_padding)
-    check_shape("diff_dst", diff_dst.shape, axes.outward_shape((batch, weights_shape[1] * groups, *result)))
-    return settings._replace(window=window)
+    window, result = settings.window(weights_shape).transposed(tuple(sizes), settings.output_padding)
+    check_shape("diff_dst", diff_dst_shape, axes.outward_shape((batch, weights_shape[1] * settings.groups, *result)))
+    return settings._replace(padding=window.padding, output_padding=None)
 
 
 def conv_transpose_backward_data(
@@ -187,12 +190,36 @@ def conv_transpose_backward_data(
     extras: Mapping[str, Hashable] | None = None,
     out: Any = None,
 ) -> Any:
-    """The gradient of ``conv_transpose(x, w, ...)`` with respect to ``x``, whose shape is ``src_shape``."""
+    """The gradient of ``conv_transpose(x, w, ...)`` with respect to ``x``.
+
+    Parameters
+    ----------
+    diff_dst : array_like
+        The gradient of the result.
+    w : array_like
+    src_shape : tuple of int
+        The shape of ``x``.
+    stride, padding, output_padding, dilation, groups, padding_mode, channel_axis
+        Those of the call of ``conv_transpose``.
+    scales, zero_points : dict, optional
+        "src" belongs to ``diff_dst``, and "dst" to the result.
+    post_ops, dtype, algorithm, implementation, extras, out
+        As in ``conv``, for this gradient.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> pdkit.conv_transpose_backward_data([[1.0, 2.0, 3.0, 4.0]], [[[1.0, 1.0]]], (1, 2), stride=2).tolist()
+    [[3.0, 7.0]]
+    """
     diff_dst, w = as_data(diff_dst, "diff_dst"), as_data(w, "w")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(w.shape, stride, padding, dilation, groups, *choices)
-    settings = _untransposed(settings, as_dims(src_shape, "src_shape"), diff_dst, w.shape, output_padding)
-    return run_once(make_request(settings, w, None, scales, zero_points, post_ops), diff_dst, out)
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm, output_padding)
+    settings = _untransposed(settings, as_dims(src_shape, "src_shape"), diff_dst.shape, w.shape)
+    options = Options(post_ops, dtype, implementation, extras, scales, zero_points)
+    return call(ForwardOperation, settings, options, (diff_dst,), (w, None), (out,))
 
 
 def conv_transpose_backward_weights(
@@ -212,13 +239,35 @@ def conv_transpose_backward_weights(
     implementation: type | None = None,
     extras: Mapping[str, Hashable] | None = None,
 ) -> tuple[Any, Any]:
-    """The gradients of ``conv_transpose(x, w, bias, ...)`` with respect to ``w`` and ``bias``."""
+    """The gradients of ``conv_transpose(x, w, bias, ...)`` with respect to ``w`` and ``bias``.
+
+    Parameters
+    ----------
+    x : array_like
+    diff_dst : array_like
+        The gradient of the result.
+    weights_shape : tuple of int
+        The shape of ``w``.
+    stride, padding, output_padding, dilation, groups, padding_mode, channel_axis
+        Those of the call of ``conv_transpose``.
+    dtype, algorithm, implementation, extras
+        As in ``conv``, for this gradient.
+
+    Returns
+    -------
+    diff_weights, diff_bias : ndarray
+
+    Examples
+    --------
+    >>> diff_w, diff_bias = pdkit.conv_transpose_backward_weights([[1.0, 2.0]], np.ones((1, 4)), (1, 1, 2), stride=2)
+    >>> diff_w.tolist(), diff_bias.tolist()
+    ([[[3.0, 3.0]]], [4.0])
+    """
     x, diff_dst, shape = as_data(x, "x"), as_data(diff_dst, "diff_dst"), as_dims(weights_shape, "weights_shape")
-    choices = padding_mode, channel_axis, dtype, algorithm, implementation, extras
-    settings = make_settings(shape, stride, padding, dilation, groups, *choices)
-    diff_weights, _ = _weight_gradient(
-        _untransposed(settings, x.shape, diff_dst, shape, output_padding), diff_dst, x, shape
-    )
-    inward = Axes("diff_dst", diff_dst.shape, shape, channel_axis).inward(diff_dst)
+    settings = Settings(stride, padding, dilation, groups, padding_mode, channel_axis, algorithm, output_padding, shape)
+    settings = _untransposed(settings, x.shape, diff_dst.shape, shape)
+    check_one_device({"x": x, "diff_dst": diff_dst})
+    diff_weights = as_data(_weight_gradient(settings, Options((), dtype, implementation, extras), diff_dst, x)[0], "w")
+    inward = axes_of("diff_dst", diff_dst.shape, shape, channel_axis).inward(diff_dst)
     diff_bias = inward.sum((0, *range(2, inward.ndim)), FLOAT64)
     return returned(diff_weights, x), returned(diff_bias.astype(diff_weights.dtype), x)

@@ -16,7 +16,7 @@ from pdkit.primitives.convolution.backward import ConvolutionBackwardData, Convo
 from pdkit.primitives.convolution.base import Convolution
 from pdkit.primitives.convolution.data_directions import DataConvolution
 from pdkit.primitives.convolution.forward import ConvolutionForward, run_stages
-from pdkit.primitives.convolution.reference_epilogue import finish
+from pdkit.primitives.reference_epilogue import apply_chain, finish
 
 Index = tuple[Any, ...]
 
@@ -46,6 +46,10 @@ def _grouped(data: Array, groups: int) -> Array:
 def _run(problem: DataConvolution, ctx: Context, source: Array, result: Array) -> None:
     forward, groups, spatial = problem.direction == "forward", problem.groups, (1,) * len(problem.kernel)
     wide = np.int64 if problem.accumulator_dtype == INT32 else np.float64
+    with np.errstate(all="ignore"):
+        if problem.attr.pre_ops:
+            values = source.astype(problem.accumulator_dtype)
+            source = apply_chain(problem.attr.pre_ops, values, iter(ctx.operands)).astype(source.dtype)
     source = source.astype(wide) - np.reshape(ctx.zero_points.get("src", 0), (-1, *spatial))
     weights = np.asarray(ctx.packed).astype(wide).reshape(groups, -1, *problem.weights.shape[1:])
     weights = weights if forward else weights.swapaxes(1, 2)
@@ -58,11 +62,11 @@ def _run(problem: DataConvolution, ctx: Context, source: Array, result: Array) -
             read, written = (src_part, dst_part) if forward else (dst_part, src_part)
             products = np.einsum("ngi...,goi->ngo...", _grouped(source, groups)[read], weights[tap])
             _grouped(sums, groups)[written] += products
-        finish(problem, ctx, sums, result)
+        finish(ctx, sums)
 
 
 class ReferenceForward(ConvolutionForward):
-    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise"})
+    supports = frozenset({"scales", "zero_points", "pre_ops", "post_ops", "depthwise"})
     dtypes = FLOATS + BYTES
 
     def configure(self) -> None:
@@ -76,7 +80,7 @@ class ReferenceForward(ConvolutionForward):
 
 
 class ReferenceBackwardData(ConvolutionBackwardData):
-    supports = frozenset({"scales", "zero_points", "post_ops"})
+    supports = frozenset({"scales", "zero_points", "pre_ops", "post_ops"})
     dtypes = FLOATS + BYTES
 
     def execute(self, ctx: Context) -> None:

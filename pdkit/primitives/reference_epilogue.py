@@ -1,16 +1,16 @@
-"""The reference's scales, bias, post-ops and store, rounding to the working type at every step."""
+"""The references' scales, bias, post-ops and store, rounding to the working type at every step."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pdkit._arrays.dtypes import INT32, is_integer, real_for
+from pdkit._arrays.dtypes import INT32, is_integer
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
-from pdkit.post_ops import Binary, Eltwise, PRelu, Sum
-from pdkit.primitives.convolution.data_directions import DataConvolution
+from pdkit._framework.description import epilogue_of
+from pdkit.post_ops import Binary, Eltwise, PostOp, PRelu, Sum, operands_of
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
@@ -66,35 +66,43 @@ _BINARY: Mapping[str, np.ufunc] = {
 }
 
 
-def finish(problem: DataConvolution, ctx: Context, sums: Array, result: Array) -> None:
-    """Write ``result`` from int64 or float64 sums."""
-    real = real_for(problem.accumulator_dtype).type
-    per_channel = (-1,) + (1,) * len(problem.kernel)
-    scales = {name: values.reshape(per_channel) for name, values in ctx.scales.items()}
-    bias = ctx["bias"].reshape(per_channel) if "bias" in ctx else None
+def apply_chain(chain: Sequence[PostOp], v: Array, operands: Iterator[Array], old: Array | None = None) -> Array:
+    """Pre-ops or post-ops on float32 or float64 values. ``old`` is what a Sum reads."""
+    real = v.dtype.type
+    for entry in chain:
+        if isinstance(entry, Eltwise):
+            alpha, beta = real(entry.alpha), real(entry.beta)
+            exact = entry.name in _EXACT
+            v = (_EXACT if exact else _TRANSCENDENTAL)[entry.name](v if exact else v.astype(np.float64), alpha, beta)
+        elif isinstance(entry, Sum) and old is not None:
+            v = v + real(entry.scale) * (old.astype(real) - real(entry.zero_point))
+        elif isinstance(entry, Binary):
+            v = _BINARY[entry.name](v, real(entry.scale) * (next(operands).astype(real) - real(entry.zero_point)))
+        elif isinstance(entry, PRelu):
+            v = np.where(v >= 0, v, next(operands).astype(real) * v)
+        v = np.asarray(v, real)
+    return v
+
+
+def finish(ctx: Context, sums: Array) -> None:
+    """What ``ctx.finish`` does for a built-in kind of primitive, from int64 or float64 sums."""
+    epilogue = epilogue_of(ctx.descriptor)
+    attr, real, result = epilogue.attr, epilogue.real.type, ctx[epilogue.result_name]
+    per_channel = [-1 if axis == epilogue.channel_axis else 1 for axis in range(result.ndim)]
+    scales = {name: values.reshape(per_channel).astype(real) for name, values in ctx.scales.items()}
+    bias = None if epilogue.bias is None else ctx["bias"].reshape(per_channel)
     dst_zero_point = np.reshape(ctx.zero_points.get("dst", 0), per_channel)
     if bias is not None and bias.dtype == INT32:
         sums, bias = sums + bias, None
-    if result.dtype == INT32 and not (scales or problem.attr.post_ops) and bias is None:
+    if result.dtype == INT32 and is_integer(sums.dtype) and not (scales or attr.post_ops) and bias is None:
         result[...] = sums + dst_zero_point
         return
 
     v = sums.astype(real) * (scales.get("src", real(1)) * scales.get("weights", real(1)))
     if bias is not None:
         v = v + bias
-    operands = iter(ctx.operands)
-    for entry in problem.attr.post_ops:
-        if isinstance(entry, Eltwise):
-            alpha, beta = real(entry.alpha), real(entry.beta)
-            exact = entry.name in _EXACT
-            v = (_EXACT if exact else _TRANSCENDENTAL)[entry.name](v if exact else v.astype(np.float64), alpha, beta)
-        elif isinstance(entry, Sum):
-            v = v + real(entry.scale) * (result.astype(real) - real(entry.zero_point))
-        elif isinstance(entry, Binary):
-            v = _BINARY[entry.name](v, real(entry.scale) * (next(operands).astype(real) - real(entry.zero_point)))
-        elif isinstance(entry, PRelu):
-            v = np.where(v >= 0, v, next(operands).astype(real) * v)
-        v = v.astype(real)
+    operands = ctx.operands[len(operands_of(attr.pre_ops)) :]
+    v = apply_chain(attr.post_ops, np.asarray(v), iter(operands), result)
     if "dst" in scales:
         v = v * (real(1) / scales["dst"])
     if "dst" in ctx.zero_points:

@@ -1,0 +1,21 @@
+"""Implementations whose whole call runs in native code."""
+
+from pdkit._framework.context import Context
+from pdkit._framework.description import Description
+from pdkit._native.entry import Arguments, Entry
+
+
+class NativeImplementation(Description):
+    """Comes before a kind of primitive in the bases of a class that defines ``make_entry`` and not ``execute``.
+
+    A plan keeps the entry of its first call, and from then on runs it with no Python. A subclass that overrides
+    ``execute`` is called like any other implementation, and may call this one.
+    """
+
+    def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
+        """Bind a driver to this call's constants, and to the arrays that it asks ``arguments`` for."""
+        raise NotImplementedError(f"{self.name} does not define make_entry()")
+
+    def execute(self, ctx: Context) -> None:
+        arguments = Arguments(ctx.arrays, ctx.operands)
+        arguments.run(self.make_entry(ctx, arguments), ctx.scratchpad.buffer)

@@ -1,0 +1,20 @@
+from typing_extensions import disjoint_base
+
+from pdkit._native.entry import Argument, Entry
+from pdkit._native.epilogue import BoundEpilogue
+from pdkit._native.table import Kernels
+
+# Added by Cython.
+__test__: dict[str, str]
+
+@disjoint_base
+class Finishing(Entry):
+    def __init__(
+        self,
+        kernels: Kernels,
+        epilogue: BoundEpilogue,
+        sums: Argument,
+        axes: tuple[int | None, ...],
+        sizes: tuple[int, ...],
+        outer: list[tuple[int, int]],
+    ) -> None: ...

@@ -1,0 +1,2 @@
+cpdef object layouts(tuple arrays)
+cdef object plain_layouts(tuple arrays)

@@ -1,0 +1,24 @@
+"""The built-in implementations. Each kind of primitive takes the first of its own that accepts."""
+
+from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
+from pdkit.primitives.convolution import reference
+
+IN_ORDER: tuple[type, ...] = (
+    depthwise.DepthwiseForward,
+    planar.PlanarForward,
+    winograd.WinogradForward,
+    direct.DirectForward,
+    fused.FusedDepthwiseForward,
+    fused.TwoStepForward,
+    reference.ReferenceForward,
+    depthwise.DepthwiseBackwardData,
+    subpixel.SubpixelBackwardData,
+    planar.PlanarBackwardData,
+    winograd.WinogradBackwardData,
+    direct.DirectBackwardData,
+    reference.ReferenceBackwardData,
+    weight_gradient.DepthwiseBackwardWeights,
+    weight_gradient.PlanarBackwardWeights,
+    weight_gradient.DirectBackwardWeights,
+    reference.ReferenceBackwardWeights,
+)

@@ -1,0 +1,53 @@
+"""Any direction as *phases* that each look like a forward convolution, for the CPU's drivers and the GPU's alike."""
+
+import math
+from typing import NamedTuple
+
+
+class Phase(NamedTuple):
+    """One spatial axis of one phase.
+
+    Output i goes to ``dst_origin + i * dst_step``. Its tap t reads the source at
+    ``origin + i * stride + t * dilation``, and the weights at ``first_tap + t * tap_step``.
+    """
+
+    outputs: int
+    stride: int = 1
+    taps: int = 1
+    origin: int = 0
+    dilation: int = 1
+    first_tap: int = 0
+    tap_step: int = 1
+    dst_origin: int = 0
+    dst_step: int = 1
+
+    @property
+    def last_position(self) -> int:
+        return self.origin + (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation
+
+
+def backward_phases(size: int, taps: int, stride: int, dilation: int, padding: int) -> list[Phase]:
+    """The phases of backward data along an axis with ``size`` results: one for each place in the stride.
+
+    Results a stride apart meet the same taps, so each such set is a dense convolution that multiplies no zeros.
+    """
+    common = math.gcd(stride, dilation)
+    period = stride // common  # between the taps of one phase
+    inverse, phases = pow(dilation // common, -1, period), []
+    for start in range(max(min(stride, size), 1)):
+        # Its taps are those for which tap * dilation leaves the same remainder, modulo the stride, as start + padding.
+        is_reached = (start + padding) % common == 0
+        own_taps = range((start + padding) // common * inverse % period, taps if is_reached else 0, period)
+        last_tap = own_taps[-1] if own_taps else 0
+        phase = Phase(
+            outputs=len(range(start, size, stride)),
+            taps=len(own_taps),
+            origin=(start + padding - last_tap * dilation) // stride,
+            dilation=dilation // common,
+            first_tap=last_tap,
+            tap_step=-period,
+            dst_origin=start,
+            dst_step=stride,
+        )
+        phases.append(phase)
+    return phases
