@@ -1,34 +1,58 @@
 """Imports point one way, and importing pdkit is light and explains its failures."""
 
+import graphlib
 import re
 import shutil
 import sys
 
 from tests.support import PACKAGE, run_python
 
-# Everything else is at level 0.
-LEVELS = {"primitives": 1, "cpu": 2, "gpu": 2, "_graph": 3, "interop": 4, "testing": 4, "cli": 4, "__main__": 4}
+# Each may import only from those before it.
+LAYERS = [
+    "errors", "_native", "_core", "_runtime", "_arrays", "memory", "broadcast", "post_ops", "attributes", "rnn",
+    "_framework", "scales", "primitives", "cpu", "gpu", "_old_paths", "_graph", "interop", "testing", "cli", "__main__",
+]  # fmt: skip
+SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")]
 # A pattern, since Cython's sources count too.
 IMPORT = re.compile(r"^\s*(?:from (pdkit[\w.]*|\.[\w.]*) c?import (\([^)]*|.*)|c?import (pdkit[\w.]*))", re.MULTILINE)
 
 
-def parts_imported_by(path):
-    """The names directly under pdkit that a file imports."""
-    for source, names, whole in IMPORT.findall(path.read_text()):
-        assert not source.startswith("."), f"{path} has a relative import"
-        yield from re.findall(r"\w+", names) if source == "pdkit" else (source or whole).split(".")[1:2]
+def module_of(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def import_graph():
+    """The modules that each module imports, wherever in its file it does so."""
+    graph = {module_of(path): set() for path in SOURCES}
+    for path in SOURCES:
+        for source, names, whole in IMPORT.findall(path.read_text()):
+            assert not source.startswith("."), f"{path} has a relative import"
+            candidates = [f"{source}.{name}" for name in re.findall(r"\w+", names.partition("#")[0])] or [whole]
+            graph[module_of(path)] |= {name if name in graph else source for name in candidates} - {module_of(path)}
+    return graph
 
 
 def test_imports_point_one_way():
-    sources = [path for pattern in ("*.py", "*.pyx", "*.pxd", "*.pyi") for path in PACKAGE.rglob(pattern)]
-    edges = [
-        (path, path.relative_to(PACKAGE).parts[0].partition(".")[0], part)
-        for path in sources
-        if path != PACKAGE / "__init__.py"
-        for part in parts_imported_by(path)
-    ]
-    assert ("cpu", "primitives") in [edge[1:] for edge in edges]
-    assert [edge for edge in edges if LEVELS.get(edge[2], 0) > LEVELS.get(edge[1], 0)] == []
+    def layer(module):
+        return len(LAYERS) if module == "pdkit" else LAYERS.index(module.split(".")[1])
+
+    edges = [(module, imported) for module, imports in import_graph().items() for imported in imports]
+    assert ("pdkit.cpu.convolution.base", "pdkit._native.table") in edges
+    assert [edge for edge in edges if layer(edge[1]) > layer(edge[0])] == []
+
+
+def test_no_imports_go_in_a_circle():
+    assert len(list(graphlib.TopologicalSorter(import_graph()).static_order())) > 100
+
+
+def test_implementations_use_none_of_the_private_members_of_a_descriptor():
+    def private_names(folders, pattern):
+        texts = [path.read_text() for path in SOURCES if path.relative_to(PACKAGE).parts[0] in folders]
+        return {name for text in texts for name in re.findall(pattern, text)}
+
+    members = private_names(("_framework", "primitives"), r"\n    (?:def )?(_[a-z]\w*)")
+    assert {"_bind", "_described_epilogue"} <= members
+    assert members & private_names(("cpu", "gpu"), r"\.(_[a-z]\w*)") == set()
 
 
 def test_importing_pdkit_loads_nothing_heavier_than_numpy():

@@ -70,6 +70,7 @@ cdef class Port:
 
 
 @cython.final
+@cython.internal
 @cython.auto_pickle(False)
 cdef class KeptEntry:
     """An entry, and the port that each of its slots gets its address from."""
@@ -238,7 +239,7 @@ cdef class Plans:
     cdef dict plans
     cdef Py_ssize_t capacity
 
-    def __cinit__(self, capacity):
+    def __init__(self, capacity):
         self.plans, self.capacity = {}, capacity
 
     cdef Plan current(self, key, arrays_key):

@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
@@ -14,7 +14,7 @@ class Leeway(enum.IntFlag):
     CHANNEL_SLICES = 1
     STRIDED_VIEWS = 2
 
-@disjoint_base
+@final
 class Argument:
     slot: int
     shape: tuple[int, ...]
@@ -23,7 +23,7 @@ class Argument:
 @disjoint_base
 class Entry: ...
 
-@disjoint_base
+@final
 class Arguments:
     def __init__(self, arrays: Mapping[str, NDArray[Any]], operands: Sequence[NDArray[Any]]) -> None: ...
     def read(self, key: str | int, desc: Any, leeway: Leeway = ...) -> Argument: ...

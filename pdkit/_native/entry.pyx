@@ -117,7 +117,7 @@ cdef class Entry:
 cdef class Arguments:
     """One call's arrays, by name, and its operands, by number."""
 
-    def __cinit__(self, arrays, operands):
+    def __init__(self, arrays, operands):
         self.arrays, self.operands, self.keys, self.taken = arrays, operands, [], []
 
     cpdef Argument read(self, key, desc, Leeway leeway=DENSE):

@@ -1,6 +1,4 @@
-from typing import Any
-
-from typing_extensions import disjoint_base
+from typing import Any, final
 
 from pdkit._native.entry import Argument, Arguments, Leeway
 
@@ -8,7 +6,7 @@ from pdkit._native.entry import Argument, Arguments, Leeway
 __test__: dict[str, str]
 __pyx_capi__: dict[str, object]
 
-@disjoint_base
+@final
 class BoundEpilogue:
     tensors: list[Argument]
     def __init__(

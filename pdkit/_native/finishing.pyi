@@ -1,4 +1,4 @@
-from typing_extensions import disjoint_base
+from typing import final
 
 from pdkit._native.entry import Argument, Entry
 from pdkit._native.epilogue import BoundEpilogue
@@ -7,7 +7,7 @@ from pdkit._native.table import Kernels
 # Added by Cython.
 __test__: dict[str, str]
 
-@disjoint_base
+@final
 class Finishing(Entry):
     def __init__(
         self,

@@ -41,9 +41,9 @@ class Packed(PackedWeights):
         self.phases, self.zero_point = phases, zero_point
         self._device, self._reused = device, reused
         self._offsets: tuple[bytes, list[torch.Tensor]] = b"", []
-        self._settle()
+        self._wait_if_reused()
 
-    def _settle(self) -> None:
+    def _wait_if_reused(self) -> None:
         """Wait for what is about to be kept, since a call on another stream would not."""
         if self._reused:
             with entered(self._device) as stream:
@@ -64,7 +64,7 @@ class Packed(PackedWeights):
         if key != zero_points.tobytes():
             by_channel = constant(zero_points, self._device).view(self.phases[0].shape[0], 1, 1, -1)
             offsets = [(weights * by_channel).sum((2, 3)).int() for weights in self._centered()]
-            self._settle()
+            self._wait_if_reused()
             self._offsets = zero_points.tobytes(), offsets
         return offsets
 

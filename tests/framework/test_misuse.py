@@ -16,6 +16,9 @@ from pdkit.primitives.convolution.data_directions import DATA_NAMES
 from tests.guarded import guarded
 from tests.support import TUNED, assert_same, channels_last, small_integers, using_isa
 
+# Spoiled scales may be zeros.
+pytestmark = pytest.mark.filterwarnings("ignore:divide by zero")
+
 ORDINARY = (pdkit.Error, TypeError, ValueError, LookupError, AttributeError)
 
 

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
-
-from typing_extensions import disjoint_base
+from typing import final
 
 from pdkit._arrays.intake import Array
 from pdkit._framework.constants import Constants
@@ -11,11 +10,11 @@ from pdkit.cpu.engine._driver import Driver
 # Added by Cython.
 __test__: dict[str, str]
 
-@disjoint_base
+@final
 class FusedDriver:
     def __init__(self, first: Driver, second: Driver, panel_channels: int, scratchpad: Scratchpad) -> None: ...
 
-@disjoint_base
+@final
 class FusedEntry(Entry):
     def __init__(
         self,

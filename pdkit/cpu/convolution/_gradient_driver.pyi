@@ -1,3 +1,5 @@
+from typing import final
+
 from typing_extensions import disjoint_base
 
 from pdkit._framework.scratchpad import Scratchpad
@@ -24,6 +26,6 @@ class GradientDriver:
     ) -> None: ...
     def book(self, scratchpad: Scratchpad, most_splits: int, most_workers: int) -> None: ...
 
-@disjoint_base
+@final
 class GradientEntry(Entry):
     def __init__(self, driver: GradientDriver, arguments: Arguments) -> None: ...

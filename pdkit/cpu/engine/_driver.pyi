@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 from typing_extensions import disjoint_base
 
@@ -23,7 +23,7 @@ class Driver:
     ) -> None: ...
     def book(self, scratchpad: Scratchpad, name: str) -> None: ...
 
-@disjoint_base
+@final
 class DriverEntry(Entry):
     def __init__(
         self,
