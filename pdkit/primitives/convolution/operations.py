@@ -1,6 +1,7 @@
 """From the keywords and arrays of convolution's functions and layers to its descriptors."""
 
 import functools
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +14,7 @@ from pdkit._framework.layouts import conformed
 from pdkit._framework.operation import Arrays, Operation, Route
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, as_dims, dense, dense_desc
+from pdkit.primitives.convolution import wide_integers
 from pdkit.primitives.convolution.axes import axes_of, check_channels, source_of_gradient
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
 from pdkit.primitives.convolution.base import ALGORITHMS, convolutions_of
@@ -146,9 +148,20 @@ class _DataOperation(_ConvolutionOperation):
 
         descriptor = create_with_or_without(self.kind, problem) if pre_ops else self.kind.create(**problem)
         first = pre_ops_epilogue(source, pre_ops) if pre_ops and not descriptor.attr.pre_ops else None
-        if border is None and first is None:
-            return Route(descriptor, axes)
-        return Route(descriptor, axes, functools.partial(_prepare_source, source_name, source, border, first), attr)
+        route = Route(descriptor, axes)
+        if border is not None or first is not None:
+            prepare = functools.partial(_prepare_source, source_name, source, border, first)
+            route = Route(descriptor, axes, prepare, attr)
+        return self._watching_integers(route, source_name, x)
+
+    def _watching_integers(self, route: Route, name: str, x: Array) -> Route:
+        weights, bias = self.parameters["weights"], self.parameters["bias"]
+        has_integer_bias = bias is not None and is_integer(bias.dtype)
+        if not wide_integers.could_round(x.dtype, weights.dtype, math.prod(weights.shape), has_integer_bias):
+            return route
+        is_forward = self.kind is ConvolutionForward
+        check = functools.partial(wide_integers.check_filters, name, self.window.groups, is_forward, has_integer_bias)
+        return wide_integers.with_check(route, name, check)
 
     def packing_key(self, descriptor: Any) -> Hashable:
         return super().packing_key(descriptor), convolutions_of(descriptor)[-1].weights.dtype
@@ -236,4 +249,7 @@ class WeightGradientOperation(_ConvolutionOperation):
             **self.geometry(padding),
         )
         prepare = None if border is None else functools.partial(_prepare_source, "src", src, border, None)
-        return Route(descriptor, axes, prepare)
+        route = Route(descriptor, axes, prepare)
+        if not wide_integers.could_round(x.dtype, diff_dst.dtype, math.prod(diff_dst.shape)):
+            return route
+        return wide_integers.with_check(route, "src", wide_integers.check_gradients)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import pdkit
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+W = np.array([[[1, -1]]])
+LAYERS = pdkit.Conv(W, padding=(0, 1)), pdkit.ConvTranspose(W, padding=(0, 1))
+# Each adds two of the values in an array of shape (1, 1, 2).
+CALLS = {
+    "conv": lambda x: pdkit.conv(x, W),
+    "as weights": lambda x: pdkit.conv(W, x),
+    "as a layer's weights": lambda x: pdkit.Conv(x)(W),
+    "channels last": lambda x: pdkit.conv(x.reshape(2, 1), W, channel_axis=-1),
+    "reflect": lambda x: pdkit.conv(x, W, padding=1, padding_mode="reflect"),
+    "bias": lambda x: pdkit.conv(W.astype("i2"), W.astype("i2"), 2 * x[0, 0, :1]),
+    "conv_transpose": lambda x: pdkit.conv_transpose(x, W),
+    "Conv": LAYERS[0],
+    "ConvTranspose": LAYERS[1],
+    "backward data": lambda x: pdkit.conv_backward_data(x, W, (1, 1, 3)),
+    "folding": lambda x: pdkit.conv_backward_data(x, [[[1]]], (1, 1, 1), padding=(0, 1), padding_mode="replicate"),
+    "backward weights": lambda x: pdkit.conv_backward_weights(x, W, (1, 1, 1)),
+    "the bias's gradient": lambda x: pdkit.conv_backward_weights(0 * W, x, (1, 1, 1)),
+    "transposed backward data": lambda x: pdkit.conv_transpose_backward_data(x, W, (1, 1, 1)),
+    "transposed backward weights": lambda x: pdkit.conv_transpose_backward_weights(x, W, (1, 1, 1)),
+    "the transposed bias's gradient": lambda x: pdkit.conv_transpose_backward_weights(0 * W, x, (1, 1, 1)),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_each_call_warns_by_its_own_values(call):
+    for value in 2**52 + 1, -(2**52) - 1, 2**52 + 1:
+        CALLS[call](np.full((1, 1, 2), 2**52 - 2))
+        with pytest.warns(RuntimeWarning, match=r"float64, which drops bits beyond 2\*\*53") as caught:
+            CALLS[call](np.full((1, 1, 2), value))
+        assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("x", "w"),
+    [
+        ([2**62 + 1], [1]),
+        ([1], [2**53 + 1]),
+        ([-(2**63)], [True]),
+        (np.uint64([2**64 - 1]), np.int8([1])),
+        (np.int32([2**27 + 1]), np.int32([2**26 + 1])),
+    ],
+)
+def test_every_wide_type_warns(x, w):
+    with pytest.warns(RuntimeWarning, match="float64"):
+        pdkit.conv([x], [[w]])
+
+
+def test_what_fits_is_exact_and_floats_round_in_silence():
+    assert pdkit.conv([[2**53]], [[[1]]]).tolist() == [[2**53]]
+    assert pdkit.conv([[2**62 + 1]], [[[1.0]]]).tolist() == [[2**62]]
+    assert pdkit.conv(np.zeros((0, 1, 1), int), [[[2**62]]]).size == 0
+
+
+def test_only_the_weights_of_one_output_count():
+    x, w = np.full((2, 1), 2**52), np.ones((2, 4, 1), int)
+    assert pdkit.conv_transpose(x, w).tolist() == [[2**53]] * 4
+    assert pdkit.conv(x, w.swapaxes(0, 1)).tolist() == [[2**53]] * 4
