@@ -80,3 +80,9 @@ def test_the_instruction_set_can_be_capped():
     report = run_python("import pdkit; pdkit.show_config()", PDKIT_MAX_ISA="generic").stdout
     assert re.search(r"^instruction set +generic$", report, re.MULTILINE)
     assert re.search(r"^kernels( +\w+_generic)+$", report, re.MULTILINE)
+
+
+def test_no_message_recommends_installing_pdkit_by_name():
+    """It is not on PyPI, where the name could come to mean someone else's package."""
+    sources = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
+    assert [path for path, text in sources.items() if re.search(r"pip install .?pdkit", text)] == []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pdkit
-from tests.support import assert_close, assert_same, small_integers
+from tests.support import assert_close, assert_same, run_python, small_integers
 
 pytestmark = pytest.mark.peers
 da = pytest.importorskip("dask.array")
@@ -190,3 +190,11 @@ def test_zarr_to_zarr_on_a_cluster_of_processes(tmp_path):
         apply(layer, da.from_zarr(tmp_path / "in.zarr")).to_zarr(tmp_path / "out.zarr")
         assert (threads_in_tasks().compute() == 1).all()
     assert_close(zarr.open_array(tmp_path / "out.zarr")[...], layer(volume), 1e-4)
+
+
+def test_query_planning_is_named_as_the_cause():
+    program = "import dask.array as da, pdkit.interop.dask as ours; ours.apply(Conv([[[1]]]), da.ones((1, 4)))"
+    errors = run_python("from pdkit import Conv; " + program, DASK_ARRAY__QUERY_PLANNING="True").stderr
+    if "Dask array requirements are not installed" in errors:
+        pytest.skip("this release of Dask needs another package for the setting")
+    assert "InvalidArgument: apply cannot work with Dask's experimental setting array.query-planning" in errors

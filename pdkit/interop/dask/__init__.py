@@ -3,6 +3,6 @@
 try:
     from pdkit.interop.dask.graph import apply
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}: pip install 'pdkit[dask]'", name=error.name) from error
+    raise ModuleNotFoundError(f"{error}: pip install 'dask[array]' threadpoolctl", name=error.name) from error
 
 __all__ = ["apply"]

@@ -32,6 +32,11 @@ def apply(layer: Conv | ConvTranspose, x: da.Array, *operands: Any) -> da.Array:
         raise InvalidArgument(f"layer must be a pdkit.Conv or ConvTranspose, not {type(layer).__name__}")
     if type(layer).__call__ is not Conv.__call__:  # blocks run plain layers, which would drop what it adds
         raise InvalidArgument(f"{type(layer).__name__} overrides __call__, so what a block needs is unknown")
+    if hasattr(da.Array, "expr"):  # such arrays have no public way to take a graph of tasks
+        raise InvalidArgument(
+            "apply cannot work with Dask's experimental setting array.query-planning; "
+            "switch it off before dask.array is imported"
+        )
     if not isinstance(x, da.Array):
         raise InvalidArgument(f"x must be a Dask array, not {type(x).__name__}; see da.from_array and da.from_zarr")
     passed = [_lazy(operand, f"operand {index}") for index, operand in enumerate(operands)]

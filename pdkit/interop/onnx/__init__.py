@@ -3,7 +3,7 @@
 try:
     import onnx as _onnx  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}: pip install 'pdkit[onnx]'", name=error.name) from error
+    raise ModuleNotFoundError(f"{error}: pip install onnx", name=error.name) from error
 
 from pdkit.interop.onnx.options import (
     ExecutionMode,
