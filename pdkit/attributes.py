@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pdkit._arguments import entries_of
 from pdkit._arrays.dtypes import FLOAT32, FLOATS, DType, as_dtype, name_of
 from pdkit._native.keys import add_plain_types
 from pdkit._runtime.pickles import unversioned
@@ -183,6 +184,8 @@ def changed_attributes(attr: Attributes, **changes: Any) -> Attributes:
 
 def checked_extras(extras: Any) -> Mapping[str, Hashable]:
     try:
+        if extras and not hasattr(extras, "keys"):
+            extras = [entries_of(pair, "a pair") for pair in entries_of(extras, "it") or [None]]
         checked = MappingProxyType(dict(extras or {}))
         hash(frozenset(checked.items()))
     except (TypeError, ValueError) as error:

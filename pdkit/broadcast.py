@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterable
 
 from pdkit import _core
+from pdkit._arguments import entries_of
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc
 
@@ -43,11 +44,10 @@ def _shape(desc: MemoryDesc, name: str) -> Dims:
 
 
 def _bits(supported: Iterable[Strategy]) -> int:
-    strategies = list(supported) if isinstance(supported, Iterable) else [None]
-    bits = [1 << strategy.value for strategy in strategies if isinstance(strategy, Strategy)]
-    if len(bits) != len(strategies):
+    strategies = entries_of(supported, "supported")
+    if strategies is None or not all(isinstance(strategy, Strategy) for strategy in strategies):
         raise InvalidArgument(f"supported must be a collection of Strategy members, not {supported!r}")
-    return sum(set(bits))
+    return sum({1 << strategy.value for strategy in strategies})
 
 
 _ALL_BITS = _bits(ALL_STRATEGIES)

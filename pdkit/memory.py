@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from pdkit._arguments import entries_of
 from pdkit._arrays.dtypes import DType, as_dtype
 from pdkit._arrays.intake import as_data
 from pdkit._native.keys import add_plain_types
@@ -22,7 +23,7 @@ MAX_ELEMENTS = 2**48
 def as_dims(values: Iterable[Any], name: str) -> Dims:
     """A tuple of Python integers."""
     try:
-        return tuple(map(operator.index, values))
+        return tuple(map(operator.index, entries_of(values, name)))  # type: ignore[arg-type]
     except TypeError:
         raise InvalidArgument(f"{name} must be a sequence of integers, not {values!r}") from None
 
@@ -78,6 +79,8 @@ class MemoryDesc:
     ) -> None:
         shape, dtype = as_dims(shape, "shape"), as_dtype(dtype)
         _check_size(shape)
+        if not isinstance(device, str):
+            raise InvalidArgument(f"device must be a name such as 'cpu' or 'cuda:0', not {device!r}")
         strides = dense_strides(shape, dtype.itemsize) if strides is None else as_dims(strides, "strides")
         if len(strides) != len(shape):
             raise InvalidArgument(f"strides {strides} do not match the {len(shape)} axes of shape {shape}")

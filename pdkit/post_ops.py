@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
+from pdkit._arguments import as_integer, entries_of
 from pdkit._native.keys import add_plain_types
 from pdkit.broadcast import Strategy, classify
 from pdkit.errors import InvalidArgument
-from pdkit.memory import Dims, MemoryDesc
+from pdkit.memory import Dims, MemoryDesc, checked_desc
 
 __all__ = ["extract_strategies", "operand_desc", "prepare_binary_args", "strategies_present", "strategy_present"]
 
 MAX_CHAIN = 32
+_MAX_NESTING = 32
 
 # Default (alpha, beta) of each algorithm. This order, then BINARY's, is that of `pd_operation` in the native API.
 ELTWISE: Mapping[str, tuple[float, float]] = {
@@ -37,7 +39,7 @@ T = TypeVar("T")
 
 
 def _number(value: Any, name: str) -> float:
-    value = value.item() if getattr(value, "size", None) == 1 else value
+    value = value.item() if getattr(value, "size", None) == 1 and hasattr(value, "item") else value
     if not isinstance(value, numbers.Real) or value != value or (isinstance(value, int) and value.bit_length() > 1023):
         raise InvalidArgument(f"{name} must be a number, not {value!r}")
     return float(value)
@@ -157,20 +159,24 @@ PostOp = Eltwise | Sum | Binary | PRelu | Stage
 add_plain_types(Eltwise, Sum)
 
 
-def frozen(value: Any) -> Any:
-    """``value`` with its lists and dictionaries turned into tuples, so that it can be a key."""
-    if isinstance(value, list | tuple):
-        return tuple(map(frozen, value))
+def frozen(value: Any, name: str, depth: int = _MAX_NESTING) -> Any:
+    """``value`` with its lists, arrays and dictionaries turned into tuples, so that it can be a key."""
+    if hasattr(type(value), "tolist"):
+        value = value.tolist()
+    if not isinstance(value, list | tuple | dict):
+        return value
+    if depth == 0:
+        raise InvalidArgument(f"{name} is nested over {_MAX_NESTING} deep")
     if isinstance(value, dict):
-        return frozenset((key, frozen(item)) for key, item in value.items())
-    return frozen(value.tolist()) if hasattr(value, "tolist") and not isinstance(value, type) else value
+        return frozenset((key, frozen(item, name, depth - 1)) for key, item in value.items())
+    return tuple([frozen(item, name, depth - 1) for item in value])
 
 
 def as_chain(entries: Iterable[PostOp], name: str = "post_ops") -> tuple[PostOp, ...]:
     """A checked tuple of ``post_ops`` or of ``pre_ops``."""
-    if not isinstance(entries, Iterable) or isinstance(entries, str):
+    chain = entries_of(entries, name)
+    if chain is None:
         raise InvalidArgument(f"{name} must be a list such as [pdkit.Eltwise('relu')], not {entries!r}")
-    chain = tuple(entries)
     if len(chain) > MAX_CHAIN:
         raise InvalidArgument(f"{name} has {len(chain)} entries, over the limit of {MAX_CHAIN}")
     for position, entry in enumerate(chain):
@@ -198,7 +204,10 @@ def prepare_binary_args(post_ops: Sequence[PostOp], arguments: Mapping[int, T], 
     ``arguments`` is keyed by position in the whole chain. For a later part of a chain, ``offset`` is the
     position of its first entry.
     """
-    return [arguments.get(at) for at, entry in enumerate(post_ops, offset) if isinstance(entry, Binary | PRelu)]
+    if not hasattr(arguments, "get"):
+        raise InvalidArgument(f"arguments must be a dict keyed by position, not {type(arguments).__name__}")
+    entries = enumerate(as_chain(post_ops), as_integer(offset, "offset"))
+    return [arguments.get(at) for at, entry in entries if isinstance(entry, Binary | PRelu)]
 
 
 def operand_desc(entry: PostOp, dst: MemoryDesc) -> MemoryDesc:
@@ -208,19 +217,23 @@ def operand_desc(entry: PostOp, dst: MemoryDesc) -> MemoryDesc:
     if entry.operand is None:
         raise InvalidArgument(f"{entry} does not say what its operand is")
     desc = entry.operand if isinstance(entry.operand, MemoryDesc) else MemoryDesc.of(entry.operand)
-    if desc.ndim != dst.ndim:
+    if desc.ndim != checked_desc(dst, "dst").ndim:
         raise InvalidArgument(f"operand shape {desc.shape} must have the {dst.ndim} axes of the result {dst.shape}")
     return desc
 
 
 def extract_strategies(post_ops: Sequence[PostOp], dst: MemoryDesc) -> list[Strategy]:
     """How each Binary and PRelu entry's operand broadcasts against ``dst``, in chain order."""
-    return [classify(operand_desc(entry, dst), dst) for entry in post_ops if isinstance(entry, Binary | PRelu)]
+    chain = as_chain(post_ops)
+    return [classify(operand_desc(entry, dst), dst) for entry in chain if isinstance(entry, Binary | PRelu)]
 
 
 def strategy_present(strategies: Iterable[Strategy], strategy: Strategy) -> bool:
     """Whether ``strategy`` is among those that ``extract_strategies`` returned."""
-    return strategy in strategies
+    found = entries_of(strategies, "strategies")
+    if found is None:
+        raise InvalidArgument(f"strategies must be a list of Strategy members, not {strategies!r}")
+    return any(each is strategy for each in found)
 
 
 def strategies_present(post_ops: Sequence[PostOp], dst: MemoryDesc, *strategies: Strategy) -> tuple[bool, ...]:

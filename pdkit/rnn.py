@@ -6,6 +6,7 @@ States are 2-D float32 views, even when they hold quantised values. A row is con
 from typing import Literal
 
 from pdkit import _core
+from pdkit._arguments import as_flag
 from pdkit._arrays.dtypes import FLOAT32
 from pdkit._arrays.intake import Array, as_array, as_output
 from pdkit._arrays.overlap import check_disjoint
@@ -43,7 +44,7 @@ def copy(
     if src.shape != dst.shape:
         raise InvalidArgument(f"src has shape {src.shape} and dst has shape {dst.shape}")
     check_disjoint(dst, "dst", {"src": src})
-    _core.copy_states(src, dst, action == "sum", saturate_to_u8)
+    _core.copy_states(src, dst, action == "sum", as_flag(saturate_to_u8, "saturate_to_u8"))
 
 
 def _convert(data: Array, multiplier: float, shift: float, quantizing: bool) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pdkit import _core
+from pdkit._arguments import as_flag
 from pdkit._arrays.dtypes import FLOAT32, as_dtype
 from pdkit._arrays.intake import as_array
 from pdkit._arrays.parameters import as_float32, checked_number
@@ -39,7 +40,8 @@ def _described(attr: Scales) -> tuple[Scale | None, Scale | None]:
 
 
 def _needs_copy(src: Scale | None, weights: Scale | None, adjust: float, transpose: bool) -> bool:
-    return bool(adjust != 1 or transpose or (weights and (src or weights.dtype != FLOAT32 or weights.groups)))
+    weights_need_it = weights and (src or weights.dtype != FLOAT32 or weights.groups)
+    return bool(as_flag(transpose, "transpose") or adjust != 1 or weights_need_it)
 
 
 def _count(value: Any, name: str) -> int:
@@ -83,7 +85,7 @@ def book_precomputed_scales(
     if not isinstance(scratchpad, Scratchpad):
         raise InvalidArgument(f"scratchpad must be a descriptor's Scratchpad, not {type(scratchpad).__name__}")
     count, (_, weights) = _count(count, "count"), _described(scales)
-    if needs_scale_copy(scales, adjust=adjust, transpose=transpose) or force:
+    if needs_scale_copy(scales, adjust=adjust, transpose=transpose) or as_flag(force, "force"):
         size, booked = max(count, LANES) if weights and weights.per_channel else LANES, scratchpad.region(PRODUCTS)
         if booked is None or booked.dtype != FLOAT32 or booked.nbytes < size * FLOAT32.itemsize:
             scratchpad.book(PRODUCTS, size, FLOAT32)
@@ -137,6 +139,7 @@ def precompute_scales(
     if not isinstance(scratchpad, Grantor):
         raise InvalidArgument(f"scratchpad must be a call's ctx.scratchpad, not {type(scratchpad).__name__}")
     ic, oc, per_ic, per_oc, attr = form if len(form) == 5 else (1, form[0], False, True, form[1])
+    per_ic, per_oc = as_flag(per_ic, "per_ic"), as_flag(per_oc, "per_oc")
     ic, oc, adjust = _count(ic, "ic"), _count(oc, "oc"), checked_number(adjust, "adjust")
     src_scale, weights_scale = _described(attr)
     rows = columns = group = 1

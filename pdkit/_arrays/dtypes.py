@@ -15,6 +15,8 @@ FLOATS: tuple[str, ...] = ("float32", "float64", "float16", "bfloat16")
 BYTES: tuple[str, ...] = ("uint8", "int8")
 # What the kernels read and write, in the order of `pd_type` in the native API.
 STORED = (*FLOATS, *BYTES, "uint16", "int16", "int32")
+# What np.dtype raises.
+NOT_A_TYPE = (TypeError, ValueError, SyntaxError, OverflowError, RecursionError)
 
 
 @functools.cache
@@ -51,7 +53,7 @@ def as_dtype(dtype: DTypeLike, name: str = "dtype") -> DType:
     """A real NumPy type in native byte order."""
     try:
         result = np.dtype(dtype)
-    except TypeError as error:
+    except NOT_A_TYPE as error:
         raise InvalidArgument(f"{name} {dtype!r} is not a NumPy type (bfloat16 comes from ml_dtypes)") from error
     if not is_real(result):
         raise InvalidArgument(f"{name} must be boolean, integer or one of {', '.join(FLOATS)}, not {result}")

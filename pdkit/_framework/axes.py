@@ -1,6 +1,7 @@
 """Between a caller's axes, a descriptor's, and the five that kernels know."""
 
 import functools
+import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -52,7 +53,7 @@ def axes_for(rank: int, batched: bool = True, channels_last: bool = False) -> Ax
 
 
 def check_channel_axis(channel_axis: object) -> None:
-    if channel_axis not in (1, -1):
+    if not (isinstance(channel_axis, numbers.Real) and channel_axis in (1, -1)):
         raise InvalidArgument(f"channel_axis must be 1 (channels first) or -1 (channels last), not {channel_axis!r}")
 
 

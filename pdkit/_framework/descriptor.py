@@ -93,9 +93,9 @@ class PrimitiveDescriptor(Description):
         """
         plain = is_plain(problem.values())
         try:
-            key = cls, implementation, frozenset(problem.items()) if plain else frozen(problem)
+            key = cls, implementation, frozenset(problem.items()) if plain else frozen(problem, "an argument")
             chosen: Self | None = _chosen.get(key)
-        except TypeError:
+        except (TypeError, ValueError):
             described(cls, problem)  # most likely it can say which argument is wrong
             raise InvalidArgument("a problem is made of MemoryDescs, Attributes and other hashable values") from None
         if chosen is not None:

@@ -26,10 +26,9 @@ def register(implementation: Class) -> Class:
 
 def unregister(implementation: type) -> None:
     """Undo the latest ``register`` of an implementation."""
-    try:
-        _registered.remove(implementation)
-    except ValueError:
-        raise InvalidArgument(f"{implementation!r} is not registered") from None
+    if not (isinstance(implementation, type) and implementation in _registered):
+        raise InvalidArgument(f"{implementation!r} is not registered")
+    _registered.remove(implementation)
     caches.invalidate()
 
 

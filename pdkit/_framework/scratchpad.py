@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pdkit._arguments import as_integer
+from pdkit._arrays.dtypes import NOT_A_TYPE
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, as_dims
 
@@ -42,7 +44,11 @@ class Scratchpad:
     ) -> None:
         """Reserve an array, which each call then finds, uncleared, as ``ctx.scratchpad[name]``."""
         shape = as_dims(shape if isinstance(shape, Iterable) else (shape,), f"the shape of {name!r}")
-        dtype, key, root = np.dtype(dtype), (*self._prefix, name), self._root
+        key, root, alignment = (*self._prefix, name), self._root, as_integer(alignment, "alignment")
+        try:
+            dtype, _ = np.dtype(dtype), hash(name)
+        except NOT_A_TYPE as error:
+            raise InvalidArgument(f"cannot book {name!r} as {dtype!r}: {error}") from None
         if root._closed:
             raise InvalidArgument(f"cannot book {name!r}: scratch memory is booked in configure()")
         if key in self._regions:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pdkit import _core
+from pdkit._arguments import as_flag
 from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, DType, as_dtype, name_of
 from pdkit._arrays.intake import Array, as_array
 from pdkit._arrays.parameters import (
@@ -99,6 +100,7 @@ def choose_quantization(
     point in the middle (0, or 128 for uint8) and leaves the lowest code unused. Data that is all 0 gets scale 1.
     """
     data, dtype = as_float32(as_array(data, "data")), _quantized_type(dtype, "dtype")
+    symmetric = as_flag(symmetric, "symmetric")
     kept = None if axis is None else _axis(axis, data)
     others = tuple(other for other in range(data.ndim) if other != kept)
     least, most = (np.asarray(extreme(data, others, initial=0), FLOAT64) for extreme in (np.min, np.max))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pdkit._arguments import is_one_of
 from pdkit._arrays.dtypes import DType, as_dtype
 from pdkit.attributes import NO_ATTRIBUTES, Attributes, changed_attributes
 from pdkit.errors import InvalidArgument
@@ -54,7 +55,7 @@ class Case:
 
     def __post_init__(self) -> None:
         for name, value, allowed in ("direction", self.direction, tuple(BASES)), ("call", self.call, CALLS):
-            if value not in allowed:
+            if not is_one_of(value, allowed):
                 raise InvalidArgument(f"a Case's {name} must be one of {allowed}, not {value!r}")
         for name, length in _LENGTHS.items():
             values = getattr(self, name)

@@ -2,9 +2,13 @@
 
 import functools
 import itertools
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from pdkit._arguments import as_flag, entries_of
 from pdkit.errors import InvalidArgument
 from pdkit.testing.case import BASES, Case
 from pdkit.testing.catalogue import Topic, topics
@@ -25,12 +29,12 @@ def check_implementation(
     error allowed in floating-point work, as a fraction of the largest value.
     """
     check_class(implementation)
-    if tolerance is not None and not 0 <= tolerance < 1:
-        raise InvalidArgument(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
+    _check_tolerance(tolerance)
+    raise_on_failure = as_flag(raise_on_failure, "raise_on_failure")
     if cases is None:
         report = check_topics(implementation, topics(implementation), tolerance)
     else:
-        report = _report(implementation, [attempt(implementation, case, tolerance) for case in cases])
+        report = _report(implementation, [attempt(implementation, case, tolerance) for case in _checked(cases)])
     if raise_on_failure and not report.ok:
         raise AssertionError(str(report))
     return report
@@ -51,7 +55,11 @@ def parametrize_with_checks(implementations: Iterable[type], *, tolerance: float
             pytest.skip(f"declined: {report.declined[0].reason}")
 
     checks: dict[str, Callable[[], None]] = {}
-    for cls in implementations:
+    _check_tolerance(tolerance)
+    classes = entries_of(implementations, "implementations")
+    if classes is None:
+        raise InvalidArgument(f"implementations must be a list of classes, not {implementations!r}")
+    for cls in classes:
         check_class(cls)
         checks[f"{cls.__name__}-accepts a case"] = functools.partial(_check_acceptance, cls)
         checks.update({f"{cls.__name__}-{topic.name}": functools.partial(check, cls, topic) for topic in topics(cls)})
@@ -70,6 +78,18 @@ def check_class(implementation: Any) -> None:
         )
     if not implementation._is_implementation():
         raise InvalidArgument(f"{implementation.__name__} does not define execute()")
+
+
+def _check_tolerance(tolerance: Any) -> None:
+    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < 1):
+        raise InvalidArgument(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
+
+
+def _checked(cases: Any) -> Iterator[Case]:
+    for case in cases if np.iterable(cases) else [None]:
+        if not isinstance(case, Case):
+            raise InvalidArgument(f"cases must be a list of pdkit.testing.Case, not {cases!r}")
+        yield case
 
 
 def _outcomes(implementation: type, topic: Topic, tolerance: float | None) -> Iterator[Outcome]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.utils import parametrize
 
+from pdkit._arguments import is_one_of
 from pdkit.errors import InvalidArgument
 from pdkit.interop.torch.operators import convolution
 
@@ -122,7 +123,7 @@ def convert(model: Model, *, algorithm: str = "auto") -> Model:
     """
     if not isinstance(model, nn.Module):
         raise InvalidArgument(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    if algorithm not in ("auto", "direct"):
+    if not is_one_of(algorithm, ("auto", "direct")):
         raise InvalidArgument(f"algorithm must be 'auto' or 'direct', not {algorithm!r}")
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         raise InvalidArgument("model holds TorchScript, whose convolutions cannot be replaced")

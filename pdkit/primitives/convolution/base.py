@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
+from pdkit._arguments import is_one_of
 from pdkit._arrays.dtypes import DType, name_of
 from pdkit._arrays.intake import check_one_device
 from pdkit._framework import verbose
@@ -57,7 +58,7 @@ class Convolution(PrimitiveDescriptor):
                 f"{name} {src.shape} has {src.shape[1]} channels, and {weights_name} {weights.shape} "
                 f"with groups={window.groups} need {weights.shape[1] * window.groups}"
             )
-        if algorithm not in ALGORITHMS:
+        if not is_one_of(algorithm, ALGORITHMS):
             raise InvalidArgument(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}")
         sizes = src.shape[2:]
         fields = self.__dict__

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from pdkit._arguments import as_flag
 from pdkit._arrays.devices import to_host
 from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOATS, INT32, STORED, DType, is_integer, name_of, real_for
 from pdkit._arrays.intake import Array
@@ -64,7 +65,7 @@ class DataConvolution(Convolution):
         source, result = self.inputs[source_name], self.outputs[result_name]
         sums = dense(result, sums_shape, self.accumulator_dtype)
         fields = vars(self)
-        fields.update(source=source, result=result, sums=sums, reuses_weights=bool(reuses_weights))
+        fields.update(source=source, result=result, sums=sums, reuses_weights=as_flag(reuses_weights, "reuses_weights"))
         if self._described_stages:
             return
         stored = STORED if self.accumulator_dtype == INT32 else STORED[:-1]

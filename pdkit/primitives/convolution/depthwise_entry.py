@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from pdkit._arguments import as_integer, entries_of
+from pdkit._arrays.dtypes import as_dtype
 from pdkit._framework.options import Convert, as_arrays, describe_quantization, quantization_key
 from pdkit.attributes import Scale, ZeroPoint, check_described, checked_descriptions, keyed_by_argument
 from pdkit.errors import InvalidArgument
@@ -52,13 +54,16 @@ class Depthwise(Stage):
     src_dtype: DTypeLike | None = None
 
     def __post_init__(self) -> None:
-        vars(self).update({name: _without_floats(frozen(getattr(self, name)), name) for name in ("stride", "padding")})
+        for name in ("stride", "padding"):
+            vars(self)[name] = _as_integers(getattr(self, name), f"Depthwise's {name}")
         for name in ("scales", "zero_points"):
             if isinstance(getattr(self, name), Mapping):
                 vars(self)[name] = dict(getattr(self, name))
+        if self.src_dtype is not None:
+            as_dtype(self.src_dtype, "Depthwise's src_dtype")
 
     def __hash__(self) -> int:
-        return hash(frozen(tuple(getattr(self, field.name) for field in dataclasses.fields(self))))
+        return hash(frozen(tuple(getattr(self, field.name) for field in dataclasses.fields(self)), "Depthwise"))
 
     def arrays(self) -> dict[str, Any]:
         return {"Depthwise's weights": self.weights} | ({} if self.bias is None else {"Depthwise's bias": self.bias})
@@ -109,11 +114,14 @@ def split_quantization(outer: Mapping[str, Any], inner: Any, name: str) -> tuple
     return first, second
 
 
-def _without_floats(value: Any, name: str) -> Any:
-    """Refuse 1.0 at once: it equals 1, so it would find that entry's cached descriptor and meet no later check."""
-    if isinstance(value, float):
-        raise InvalidArgument(f"Depthwise's {name} must be an integer, not {value!r}")
-    return tuple([_without_floats(item, name) for item in value]) if isinstance(value, tuple) else value
+def _as_integers(value: Any, name: str, depth: int = 2) -> Any:
+    """A word, or integers in tuples. 1.0 equals 1, so it would find 1's cached plan and meet no later check."""
+    if isinstance(value, str):
+        return value
+    entries = entries_of(value, name) if depth else None
+    if entries is None:
+        return as_integer(value, name)
+    return tuple([_as_integers(entry, name, depth - 1) for entry in entries])
 
 
 def _joined(value: Any, separators: str = "x/") -> str:

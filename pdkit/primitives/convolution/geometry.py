@@ -1,10 +1,9 @@
 """The one shape rule of all three directions."""
 
 import functools
-import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pdkit._arguments import as_integer, entries_of
 from pdkit._native.keys import is_plain
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims
@@ -69,23 +68,14 @@ class Window(NamedTuple):
 
 
 def _integer(value: Any, name: str, lowest: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise InvalidArgument(f"{name} must be an integer, not {value!r}") from None
+    number = as_integer(value, name)
     if not lowest <= number <= MAX_STEP:
         raise InvalidArgument(f"{name} must be from {lowest} to {MAX_STEP}, not {number}")
     return number
 
 
-def _entries(value: Any) -> tuple[Any, ...] | None:
-    """The entries of a sequence, or None for a single value."""
-    single = type(value) is int or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
-    return None if single or isinstance(value, str) else tuple(value)
-
-
 def per_axis(value: Any, name: str, axes: int, lowest: int = 1) -> Dims:
-    entries = _entries(value)
+    entries = entries_of(value, name)
     if entries is None:
         return (_integer(value, name, lowest),) * axes
     if len(entries) != axes:
@@ -98,12 +88,12 @@ def _padding(padding: Any, axes: int) -> Pairs | str:
         if padding not in ("same", "valid"):
             raise InvalidArgument(f"padding must be 'same', 'valid' or numbers, not {padding!r}")
         return padding if padding == "same" else ((0, 0),) * axes
-    entries = _entries(padding)
+    entries = entries_of(padding, "padding")
     if entries is None:
         entries = (padding,) * axes
     elif axes == 1 and len(entries) == 2:
         entries = (entries,)
-    pairs = [_entries(entry) or (entry, entry) for entry in entries]
+    pairs = [entries_of(entry, "padding") or (entry, entry) for entry in entries]
     if len(pairs) != axes or any(len(pair) != 2 for pair in pairs):
         raise InvalidArgument(f"padding {padding} must be an int or a (before, after) pair for each of {axes} axes")
     return tuple([(_integer(low, "padding", -MAX_STEP), _integer(high, "padding", -MAX_STEP)) for low, high in pairs])

@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from pdkit._arguments import is_one_of
 from pdkit._arrays.dtypes import BYTES, FLOAT64, INT32, STORED, is_integer, name_of, promote
 from pdkit._arrays.intake import Array
 from pdkit._arrays.parameters import checked_scales, checked_zero_points
@@ -43,7 +44,7 @@ class Settings(NamedTuple):
         _, stride, dilation, padding, groups = self.window(weights_shape)
         check_mode(self.padding_mode)
         check_channel_axis(self.channel_axis)
-        if self.algorithm not in ALGORITHMS:
+        if not is_one_of(self.algorithm, ALGORITHMS):
             raise InvalidArgument(f"algorithm must be 'auto', 'direct' or 'winograd', not {self.algorithm!r}")
         return self._replace(stride=stride, padding=padding, dilation=dilation, groups=groups)
 

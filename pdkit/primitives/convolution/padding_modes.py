@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pdkit._arguments import is_one_of
 from pdkit._arrays.intake import Array
 from pdkit._framework.layouts import allocate
 from pdkit.errors import InvalidArgument
@@ -15,7 +16,7 @@ PADDING_MODES = ("zeros", *_NUMPY_MODES)
 
 
 def check_mode(mode: object) -> None:
-    if mode not in PADDING_MODES:
+    if not is_one_of(mode, PADDING_MODES):
         raise InvalidArgument(f"padding_mode must be one of {PADDING_MODES}, not {mode!r}")
 
 
