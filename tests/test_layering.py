@@ -9,8 +9,9 @@ from tests.support import PACKAGE, run_python
 
 # Each may import only from those before it.
 LAYERS = [
-    "errors", "_arguments", "_native", "_core", "_runtime", "_arrays", "memory", "broadcast", "post_ops", "attributes", "rnn",
-    "_framework", "scales", "primitives", "cpu", "gpu", "_old_paths", "_graph", "interop", "testing", "cli", "__main__",
+    "errors", "_arguments", "_native", "_core", "_runtime", "_arrays", "memory", "broadcast", "post_ops", "attributes",
+    "rnn", "_framework", "scales", "primitives", "cpu", "gpu", "_old_paths", "_graph", "interop", "testing", "cli",
+    "__main__",
 ]  # fmt: skip
 SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")]
 # A pattern, since Cython's sources count too.
