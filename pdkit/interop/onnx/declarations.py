@@ -7,6 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto
 
 from pdkit._arrays.dtypes import DType
+from pdkit._arrays.foreign import to_numpy
 from pdkit._arrays.intake import Array
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.checks import check_room
@@ -87,9 +88,7 @@ class Declared:
         return [self._of_right_type(item) for item in value]
 
     def _of_right_type(self, value: object) -> Array:
-        if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-            raise InvalidArgument("it has masked values, which a model cannot skip; use .filled()")
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else to_numpy(value, "it")
         if self.dtype is None or array.dtype == self.dtype:
             return array if array.flags.aligned else array.copy()
         is_text = array.dtype.kind in "US" and self.dtype.hasobject

@@ -9,6 +9,8 @@ from typing import Any
 
 from onnx import ModelProto, StringStringEntryProto, TensorProto
 
+# The key, among a tensor's external data, of the offset and length of bytes that were cut out.
+CUT_OUT = "cut out"
 _LARGE = 16 << 10
 # Protobuf's own limit on messages within messages.
 _DEEPEST = 100
@@ -19,7 +21,7 @@ _RAW_DATA = TensorProto.DESCRIPTOR.fields_by_name["raw_data"]
 
 
 def outline(content: Any) -> ModelProto:
-    """The model in ``content``, with each large tensor as external data that has no location, but an offset in it."""
+    """The model in ``content``, less the bytes of its large tensors."""
     model = ModelProto()
     model.ParseFromString(_without_weights(content, 0, len(content), ModelProto.DESCRIPTOR, 0))
     return model
@@ -44,9 +46,8 @@ def _without_weights(content: Any, start: int, stop: int, message: Any, depth: i
 
 def _reference(offset: int, length: int) -> bytes:
     """Fields of a tensor that say where its bytes are."""
-    entries = [StringStringEntryProto(key="offset", value=str(offset))]
-    entries.append(StringStringEntryProto(key="length", value=str(length)))
-    return bytes(TensorProto(external_data=entries).SerializeToString())
+    entry = StringStringEntryProto(key=CUT_OUT, value=f"{offset} {length}")
+    return bytes(TensorProto(external_data=[entry]).SerializeToString())
 
 
 def _large_records(content: Any, at: int, stop: int) -> Iterator[tuple[int, int, int, int]]:

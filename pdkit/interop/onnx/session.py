@@ -17,7 +17,7 @@ from pdkit.interop.onnx.declarations import Declared, ModelMetadata, NodeArg
 from pdkit.interop.onnx.fallback import Stopwatch
 from pdkit.interop.onnx.files import OWN, ModelFiles
 from pdkit.interop.onnx.options import EXTERNAL_FOLDER, PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
-from pdkit.interop.onnx.translate import declared, initializer_names, translate
+from pdkit.interop.onnx.translate import Translator, declared, initializer_names
 from pdkit.primitives.convolution.base import ALGORITHMS
 
 Result = TypeVar("Result")
@@ -186,7 +186,7 @@ class InferenceSession:
         self._load(ModelFiles(state["files"][OWN], external=state["files"]), state["options"], state["algorithm"])
 
     def _make_program(self, model: ModelProto, fed: frozenset[str]) -> Program:
-        graph = translate(model, self._files, self._stopwatch, fed)
+        graph = Translator(model, self._files, self._stopwatch).graph(fed)
         rewrite = self._options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
         threads = int(self._options.intra_op_num_threads) or None
         return Program(graph, rewrite=rewrite, algorithm=self._algorithm, threads=threads)

@@ -10,6 +10,7 @@ from pdkit._arrays.intake import Array
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.files import OWN, ModelFiles
+from pdkit.interop.onnx.outline import CUT_OUT
 
 # Types that a file packs tighter than an array does.
 _PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
@@ -27,17 +28,21 @@ def dtype_of(element_type: int) -> DType:
 def read_tensor(tensor: TensorProto, files: ModelFiles) -> Array:
     shape, dtype = tuple(tensor.dims), dtype_of(tensor.data_type)
     check_room(shape, dtype.itemsize)
-    if not tensor.external_data and tensor.data_location != TensorProto.EXTERNAL:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    if tensor.data_location == TensorProto.EXTERNAL:
+        location, offset, stated_length = entries.get("location"), entries.get("offset"), entries.get("length")
+        if not location:
+            raise InvalidArgument("its external data has no location")
+    elif CUT_OUT in entries:
+        location, (offset, stated_length) = OWN, entries[CUT_OUT].split()
+    else:
         return numpy_helper.to_array(tensor)
 
     packed_bits = _PACKED_BITS.get(_TYPE_NAMES[tensor.data_type])
     length = (math.prod(shape) * (packed_bits or 8 * dtype.itemsize) + 7) // 8
-    # Later entries win, so a tensor whose bytes were cut out of the model is read from there.
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    location = entries.get("location", "?") if tensor.data_location == TensorProto.EXTERNAL else OWN
-    if int(entries.get("length") or length) not in (0, length):
-        raise InvalidArgument(f"the shape {shape} of {dtype} needs {length} bytes, and there are {entries['length']}")
-    data = files.read(location, int(entries.get("offset") or 0), length)
+    if int(stated_length or 0) not in (0, length):
+        raise InvalidArgument(f"the shape {shape} of {dtype} needs {length} bytes, and there are {stated_length}")
+    data = files.read(location, int(offset or 0), length)
     if packed_bits:
         return numpy_helper.to_array(TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data.tobytes()))
     return data.view(dtype).reshape(shape)

@@ -53,19 +53,20 @@ def initializer_names(graph: GraphProto) -> set[str]:
     return {tensor.name for tensor in graph.initializer} | {tensor.values.name for tensor in graph.sparse_initializer}
 
 
-def translate(model: ModelProto, files: ModelFiles, stopwatch: fallback.Stopwatch, fed: Collection[str] = ()) -> Graph:
-    """Its inputs are the model's, less those that have an initializer and are not in ``fed``."""
-    translator = _Translator(files, LocalFunctions(model), stopwatch)
-    body = translator.body(model.graph, _Scope({"": ""}, opsets_of(model), {}), fed)
-    return translator.builder.graph(body)
+class Translator:
+    """Makes one graph. Fallback steps add their time to ``stopwatch``."""
 
-
-class _Translator:
-    def __init__(self, files: ModelFiles, functions: LocalFunctions, stopwatch: fallback.Stopwatch) -> None:
-        self._files, self._functions, self._stopwatch = files, functions, stopwatch
+    def __init__(self, model: ModelProto, files: ModelFiles, stopwatch: fallback.Stopwatch) -> None:
+        self._model, self._files, self._stopwatch = model, files, stopwatch
+        self._functions = LocalFunctions(model)
         self.builder = Builder()
 
-    def body(self, graph: GraphProto, scope: _Scope, fed: Collection[str] = ()) -> Body:
+    def graph(self, fed: Collection[str] = ()) -> Graph:
+        """Its inputs are the model's, less those that have an initializer and are not in ``fed``."""
+        scope = _Scope({"": ""}, opsets_of(self._model), {})
+        return self.builder.graph(self._body(self._model.graph, scope, fed))
+
+    def _body(self, graph: GraphProto, scope: _Scope, fed: Collection[str]) -> Body:
         """A graph, whose names are added to ``scope``."""
         builder, own = self.builder, self._initializers(graph, fed)
         inputs = []
@@ -105,8 +106,6 @@ class _Translator:
         source = Source(scope.prefix + name_of(node), printable(node.op_type))
         try:
             inputs = [scope.value(name) for name in node.input]
-            while inputs and not inputs[-1]:
-                inputs.pop()
             attributes = _resolved(node, scope.arguments)
             if function := self._functions.called_by(node):
                 results = self._inline(function, inputs, attributes, scope, source)
@@ -146,6 +145,8 @@ class _Translator:
         if schema is not None:
             schema.check(inputs, len(node.output), attributes)
             dtypes = schema.result_types([builder.dtypes.get(value) for value in inputs])
+        while inputs and not inputs[-1]:
+            inputs = inputs[:-1]
 
         keywords = {name: self._attribute_value(attribute, scope) for name, attribute in attributes.items()}
         builder.source, builder.wanted = source, [bool(name) for name in node.output]
@@ -182,7 +183,7 @@ class _Translator:
                 return tuple(text.decode() for text in attribute.strings)
             case AttributeProto.GRAPH:
                 inner = dataclasses.replace(scope, values=ChainMap({}, scope.values))
-                return self.body(attribute.g, inner, fed=[value.name for value in attribute.g.input])
+                return self._body(attribute.g, inner, fed=[value.name for value in attribute.g.input])
         value = helper.get_attribute_value(attribute)
         return tuple(value) if isinstance(value, list) else value
 

@@ -6,8 +6,11 @@ Each stands for a float operator between DequantizeLinear and QuantizeLinear, wh
 import functools
 from typing import Any
 
+import numpy as np
+
+from pdkit._arrays.intake import Array
 from pdkit.interop.onnx.builder import Builder, NeedsFallback, Value
-from pdkit.interop.onnx.operators import elementwise, layers, normalization, quantized, reductions
+from pdkit.interop.onnx.operators import elementwise, layers, normalization, quantized, recurrent, reductions
 from pdkit.interop.onnx.operators.table import Function, Operator, enter, operator
 
 _DOMAIN = "com.microsoft"
@@ -86,3 +89,22 @@ def QGemm(
     b = g.add("transpose", b, axes=(1, 0)) if transB else b
     a_scale = a_scale if alpha == 1 else g.unary("linear", a_scale, alpha=alpha, beta=0)
     return g.add("integer_matmul", a, b, bias, a_zero, b_zero, a_scale, b_scale, y_scale, y_zero)
+
+
+@_contributed
+def QLinearWhere(g: Builder, condition: Value, *inputs: Value) -> Value:
+    return _like(g, inputs[0], g.numpy(np.where, condition, *_reals(g, *inputs[:6])), *inputs[6:])
+
+
+@_contributed
+def DynamicQuantizeLSTM(g: Builder, x: Value, w: Value, r: Value, *inputs: Value, **cell: Any) -> Any:
+    """Only the weights are 8-bit here. ONNX Runtime also rounds the input and the state, which can only lose."""
+    *others, w_scale, w_zero, r_scale, r_zero = inputs
+    w, r = g.numpy(_real_gates, w, w_scale, w_zero), g.numpy(_real_gates, r, r_scale, r_zero)
+    return recurrent.LSTM(g, x, w, r, *others, **cell)
+
+
+def _real_gates(weights: Array, scale: Array, zero: Array) -> Any:
+    """From (directions, in, gates), with a scale for each direction or for each of its gates, to LSTM's order."""
+    scale, zero = scale.reshape(len(weights), -1, 1), zero.reshape(len(weights), -1, 1)
+    return (weights.transpose(0, 2, 1).astype(scale.dtype) - zero) * scale
