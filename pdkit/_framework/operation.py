@@ -9,9 +9,11 @@ from pdkit._arrays.intake import Array, as_data, check_one_device
 from pdkit._framework.axes import Axes
 from pdkit._framework.constants import CONSTANT_INPUTS, NO_CONSTANTS, Constants
 from pdkit._framework.description import Description, bind_constants, converted_input
+from pdkit._framework.dispatch import is_built_in
 from pdkit._framework.epilogue import check_broadcast, misplaced
 from pdkit._framework.layouts import conformed
 from pdkit._framework.options import Options, described
+from pdkit._framework.packed import PackedWeights
 from pdkit._framework.plan import Plan, Port
 from pdkit._runtime import caches
 from pdkit._runtime.lazy import Lazy
@@ -52,6 +54,8 @@ class Operation:
     # Whether the outputs have the caller's axes too, and whether the post-ops may have a Stage entry.
     outputs_follow_axes: ClassVar[bool] = True
     takes_stage: ClassVar[bool] = False
+
+    _read_weights: Callable[[], Array] | None = None
 
     def __init__(self, settings: Any, options: Options, parameters: Arrays = ()) -> None:
         self.parameters = dict(zip(self.parameter_names, self.taken_in(self.parameter_names, parameters), strict=True))
@@ -122,6 +126,14 @@ class Operation:
         changed = copy.copy(self)
         vars(changed).update(options=options, _packings=self._packings)
         return changed
+
+    def share(self, packings: caches.Cache[Constants], read_weights: Callable[[], Array] | None) -> None:
+        """Keep packed weights together with other operations that have the same parameters.
+
+        With ``read_weights``, the operation's own weights are only a stand-in of the right shape and type. The real
+        ones are read for each packing, and are not kept beside a built-in implementation's packed form.
+        """
+        vars(self).update(_packings=packings, _read_weights=read_weights)
 
     def plan(self, *arrays: Array | None) -> Plan:
         """A plan that holds the parameters, packed once, and the operands that the options have.
@@ -200,8 +212,11 @@ class Operation:
             if known is not None and name == "weights" and name in known.arrays:
                 arrays[name] = known.arrays[name]
             elif array is not None:
-                arrays[name] = conformed(converted_input(descriptor, name, array), descriptor.inputs[name])
+                real = self._read_weights() if name == "weights" and self._read_weights else array
+                arrays[name] = conformed(converted_input(descriptor, name, real), descriptor.inputs[name])
         constants = bind_constants(descriptor, arrays, self.options.values(), None if known is None else known.packed)
-        if len(arrays) > len(constants.arrays):
+        if self._read_weights and isinstance(constants.packed, PackedWeights) and is_built_in(type(descriptor)):
+            constants = constants._replace(arrays=arrays | {"weights": self.parameters["weights"]})
+        elif len(arrays) > len(constants.arrays):
             constants = constants._replace(arrays=arrays)
         return self._packings.put(key, constants, generation) if known is None else constants

@@ -1,6 +1,6 @@
-"""What a graph is made of. All of it pickles, so any function in it is a module's own, or a partial of one."""
+"""What a graph is made of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,6 +26,11 @@ class Late:
     shapes: tuple[str, ...] = ()
     values: tuple[str, ...] = ()
 
+    def resolve(self, arrays: Mapping[Any, Any]) -> Any:
+        if not self.shapes and len(self.values) == 1:
+            return self.function(arrays[self.values[0]])
+        return self.function(*[arrays[name].shape for name in self.shapes], *[arrays[name] for name in self.values])
+
 
 @dataclass(eq=False)
 class Node:
@@ -33,6 +38,9 @@ class Node:
 
     "" stands for an input or output that is left out, and those at the end need not be listed. Any attribute may be
     ``Late``. ``sources`` are the operators that the node came from, for errors and ``explain``.
+
+    Rewrites fill in ``before`` and ``after`` with *links*: element-wise nodes that the first input, or the result, goes
+    through. A link's own first input is "", which stands for the running value.
     """
 
     kind: str
@@ -40,6 +48,8 @@ class Node:
     outputs: tuple[str, ...]
     attributes: dict[str, Any] = field(default_factory=dict)
     sources: tuple[Source, ...] = ()
+    before: tuple["Node", ...] = ()
+    after: tuple["Node", ...] = ()
 
     def late(self) -> Iterator[tuple[str, Late]]:
         return ((name, value) for name, value in self.attributes.items() if isinstance(value, Late))
@@ -49,7 +59,23 @@ class Node:
         names = list(self.inputs)
         for _, late in self.late():
             names += late.shapes + late.values
+        for link in self.before + self.after:
+            names += link.inputs
         return [name for name in names if name]
+
+    def input(self, position: int) -> str:
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+    @property
+    def operation(self) -> str:
+        """The ``name`` of a kind that has one, such as "add" or "relu", and else the kind."""
+        return str(self.attributes.get("name", self.kind))
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether equal inputs always give equal results."""
+        bodies = self.attributes.get("bodies") or {}
+        return self.attributes.get("pure", True) and all(body.is_pure for body in bodies.values())
 
     def describe(self) -> str:
         named = [f"{source.name!r} ({source.op_type})" for source in self.sources]
@@ -61,9 +87,15 @@ class Graph:
     """Nodes in an order in which they can run. Each value has one origin: an input, a constant or a node.
 
     An output may be any value, even an input or a constant, and may be listed twice. Constants are never written.
+    ``rereaders`` can give some constants again, so that weights need not be kept beside their packed form.
     """
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     nodes: list[Node]
     constants: dict[str, Array] = field(default_factory=dict)
+    rereaders: dict[str, Callable[[], Array]] = field(default_factory=dict)
+
+    @property
+    def is_pure(self) -> bool:
+        return all(node.is_pure for node in self.nodes)

@@ -6,6 +6,7 @@ from cython.parallel cimport prange
 
 cdef extern from "threads.h" nogil:
     const bint PD_OPENMP
+    int pd_thread_limit
     int pd_openmp_threads()
     int pd_openmp_cpus()
     bint pd_prepare_fork()
@@ -49,7 +50,8 @@ cdef int allowed_threads() noexcept nogil:
     if not (PD_OPENMP and threads_usable):
         return 1
     # threadpoolctl changes OpenMP's figure, for the calling thread only, so it is read each time.
-    return chosen_threads or min(pd_openmp_threads(), default_ceiling)
+    cdef int count = chosen_threads or min(pd_openmp_threads(), default_ceiling)
+    return min(count, pd_thread_limit) if pd_thread_limit else count
 
 
 cdef int team_size() noexcept nogil:
@@ -139,6 +141,13 @@ def choose_threads(int count):
     """Fix the thread count; 0 restores the default."""
     global chosen_threads
     chosen_threads = count
+
+
+def limit_threads(int count):
+    """Limit the loops that this thread starts, or with 0 do not. Returns the limit that was in force."""
+    global pd_thread_limit
+    earlier, pd_thread_limit = pd_thread_limit, count
+    return earlier
 
 
 def set_default_ceiling(int count):

@@ -29,6 +29,9 @@ static inline int pd_prepare_fork(void) {
 static inline int pd_prepare_fork(void) { return 1; }
 #endif
 
+/* A limit that one calling thread has set for itself, or 0. */
+static _Thread_local int pd_thread_limit;
+
 static inline double pd_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

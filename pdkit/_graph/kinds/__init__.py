@@ -5,8 +5,10 @@ tuple of them, in the type of its first input unless it says otherwise. These fu
 whatever the primitives do not take, such as int64.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from pdkit._graph.kinds import arithmetic, integers, layers, movement
 
@@ -44,3 +46,14 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "shape": movement.shape,
     "numpy": movement.numpy_step,
 }
+
+# Kinds whose results may be views of their first input.
+VIEWS = frozenset(("identity", "reshape", "squeeze", "unsqueeze", "transpose", "slice", "split", "expand"))
+
+
+def as_results(returned: Any) -> Sequence[Any]:
+    """What a kind's function returned, as a value for each output."""
+    if type(returned) is np.ndarray:
+        return (returned,)
+    results = returned if isinstance(returned, tuple) else (returned,)
+    return [np.asarray(result) if isinstance(result, np.generic) else result for result in results]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdkit._arrays.dtypes import DType, is_integer
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.post_ops import ELTWISE
 
 
@@ -87,12 +88,19 @@ _BINARY: dict[str, Callable[[Array, Array], Any]] = {
 }
 
 
-def binary(a: Array, b: Array, *, name: str) -> Array:
+def binary(a: Array, b: Array, *, name: str, scale: float | None = None, zero: int = 0) -> Array:
     """One of add, sub, mul, div, max, min, pow and prelu, broadcast as in NumPy.
 
-    Both have one type, except for an exponent. Integers divide toward zero.
+    Both have one type, except for an exponent. Integers divide toward zero. With a ``scale``, ``b`` is quantised.
     """
+    if a.size * b.size > 1 << 24:
+        check_room(np.broadcast_shapes(a.shape, b.shape), a.itemsize)
+    if scale is not None:
+        b = (b.astype(a.dtype) - zero) * scale
     return np.asarray(_BINARY[name](a, b)).astype(a.dtype, copy=False)
+
+
+COMMUTATIVE = frozenset(("add", "mul", "max", "min"))
 
 
 def cast(x: Array, *, dtype: DType) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
 
 
@@ -48,7 +49,11 @@ def split(x: Array, *, axis: int, sizes: tuple[int, ...]) -> tuple[Array, ...]:
 
 def expand(x: Array, *, shape: tuple[int, ...]) -> Array:
     """``x`` broadcast together with ``shape``."""
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, shape))
+    if x.shape == shape:
+        return x
+    shape = np.broadcast_shapes(x.shape, shape)
+    check_room(shape, x.itemsize)
+    return np.broadcast_to(x, shape)
 
 
 def concat(*parts: Array, axis: int) -> Array:
@@ -57,14 +62,20 @@ def concat(*parts: Array, axis: int) -> Array:
 
 def pad(x: Array, *, widths: tuple[tuple[int, int], ...], mode: str = "constant", value: Any = 0) -> Array:
     """``widths`` has a (before, after) pair for every axis, and a negative one crops. The modes are ``np.pad``'s."""
-    kept = [slice(max(-low, 0), size + min(high, 0)) for size, (low, high) in zip(x.shape, widths, strict=True)]
     added = [(max(low, 0), max(high, 0)) for low, high in widths]
-    x = x[tuple(kept)]
+    sizes = [low + size + high for size, (low, high) in zip(x.shape, added, strict=True)]
+    check_room(sizes, x.itemsize)
     if mode != "constant":
-        return np.asarray(np.pad(x, added, mode))  # type: ignore[call-overload]
-    y = np.full([low + size + high for size, (low, high) in zip(x.shape, added, strict=True)], value, x.dtype)
+        return np.asarray(np.pad(_cropped(x, widths), added, mode))  # type: ignore[call-overload]
+    y = np.full(sizes, value, x.dtype)
     y[tuple(slice(low, low + size) for size, (low, _) in zip(x.shape, added, strict=True))] = x
-    return y
+    return _cropped(y, widths)
+
+
+def _cropped(x: Array, widths: tuple[tuple[int, int], ...]) -> Array:
+    axes = enumerate(zip(x.shape, widths, strict=True))
+    parts = [(axis, slice(max(-low, 0), max(size + min(high, 0), 0))) for axis, (size, (low, high)) in axes]
+    return slice_(x, slices=tuple(parts))
 
 
 def shape(x: Array, *, start: int = 0, stop: int | None = None) -> Array:

@@ -47,6 +47,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.constants: dict[Value, Array] = {}
+        self.rereaders: dict[Value, Callable[[], Array]] = {}
         # Only those that are known, which is nearly all in an ordinary model.
         self.dtypes: dict[Value, DType] = {}
         self.source = Source("", "")
@@ -94,7 +95,8 @@ class Builder:
     def graph(self, body: Body, outer: Sequence[Value] = ()) -> Graph:
         """``body`` with its constants. ``outer`` are the other values that it reads, which become its last inputs."""
         constants = {name: self.constants[name] for name in body.free_values() if name in self.constants}
-        return Graph((*body.inputs, *outer), body.outputs, body.nodes, constants)
+        rereaders = {name: self.rereaders[name] for name in constants if name in self.rereaders}
+        return Graph((*body.inputs, *outer), body.outputs, body.nodes, constants, rereaders)
 
     def add_control(
         self, function: Callable[..., Any], inputs: Sequence[Value], bodies: dict[str, Body], **keywords: Any

@@ -1,12 +1,6 @@
-"""What keeps a bad file from doing harm: its names stay text, its sizes are bounded, and its faults get a place."""
-
-import math
-import os
-from collections.abc import Sequence
+"""What keeps a bad file from doing harm: its names stay text, and its faults get a place."""
 
 from pdkit.errors import Error, InvalidArgument
-
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def printable(name: str | bytes) -> str:
@@ -15,16 +9,6 @@ def printable(name: str | bytes) -> str:
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def check_room(shape: Sequence[int], itemsize: int) -> None:
-    """Refuse an array that this machine could never hold, since the system may grant it and then end the process."""
-    if min(shape, default=0) < 0:
-        raise InvalidArgument(f"the shape {tuple(shape)} has a negative size")
-    if math.prod(shape) * itemsize > _MEMORY:
-        raise InvalidArgument(
-            f"the shape {tuple(shape)} needs more than this machine's {_MEMORY / 1e9:.3g} GB of memory"
-        )
 
 
 def placed(error: Exception, place: str) -> Error:

@@ -9,8 +9,8 @@ from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto
 from pdkit._arrays.dtypes import DType
 from pdkit._arrays.foreign import to_numpy
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.tensors import dtype_of
 
 Size = int | str | None

@@ -7,8 +7,8 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from pdkit._arrays.dtypes import DType
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.files import OWN, ModelFiles
 from pdkit.interop.onnx.outline import CUT_OUT
 

@@ -1,6 +1,7 @@
 """From a model's nodes to a graph's. The operators themselves are in ``operators/``."""
 
 import dataclasses
+import functools
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
@@ -98,6 +99,7 @@ class Translator:
             try:
                 if name and name not in fed:
                     values[name] = self.builder.constant(read(tensor, self._files))
+                    self.builder.rereaders[values[name]] = functools.partial(read, tensor, self._files)
             except Exception as error:
                 raise placed(error, f"initializer {name!r}") from error
         return values

@@ -6,8 +6,8 @@ import numpy as np
 
 from pdkit._arrays.dtypes import is_integer
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.operators.shapes import from_front
 from pdkit.interop.onnx.operators.table import chosen, numpy_operator
 

@@ -10,9 +10,9 @@ from onnx import TensorProto
 
 from pdkit._arrays.dtypes import FLOAT64, DType, is_integer
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.builder import Builder, Ints, Value
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.operators.table import numpy_operator, operator
 from pdkit.interop.onnx.tensors import dtype_of
 

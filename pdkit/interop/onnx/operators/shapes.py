@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pdkit._arrays.intake import Array
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.builder import Builder, Ints, Value
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.operators.table import chosen, numpy_operator, operator
 
 _PAD_MODES = {mode: mode for mode in ("constant", "reflect", "edge", "wrap")}

@@ -6,8 +6,8 @@ import numpy as np
 
 from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import widened
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.operators.shapes import from_front
 from pdkit.interop.onnx.operators.table import numpy_operator
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import widened
+from pdkit._graph.room import check_room
 from pdkit.interop.onnx.builder import Ints
-from pdkit.interop.onnx.checks import check_room
 from pdkit.interop.onnx.operators.resampling import cubic
 from pdkit.interop.onnx.operators.table import chosen, numpy_operator
 from pdkit.interop.onnx.operators.windows import Window

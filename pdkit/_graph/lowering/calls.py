@@ -1,0 +1,59 @@
+"""Records one call of a primitive."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from pdkit._arrays.intake import Array
+from pdkit._framework.constants import Values
+from pdkit._framework.operation import Operation
+from pdkit._framework.options import Options
+from pdkit._graph.recorder import Recorder
+from pdkit._runtime import caches
+
+
+class Primitive(NamedTuple):
+    """What makes an ``Operation``. ``parameters`` are the arrays of the node's inputs from the second on.
+
+    ``key`` tells the scales and zero points of one node's operations apart. Those in ``values`` are read in each run.
+    """
+
+    kind: type[Operation]
+    settings: Hashable
+    parameters: Sequence[Array | None] = ()
+    options: Options = Options()
+    key: Hashable = None
+    values: Values | None = None
+
+
+def call(
+    recorder: Recorder, primitive: Primitive, inputs: Sequence[Any], operands: Sequence[Any], *outs: Array
+) -> None:
+    """Constant parameters are packed once, and others in every run."""
+    kind, settings, parameters, options, _, values = primitive
+    names = recorder.task.node.inputs[1 : 1 + len(parameters)]
+    if all(map(recorder.is_constant, names)):
+        arrays = (*inputs, *operands, *outs)
+        plan = _operation(recorder, primitive).plan(*arrays)
+    else:
+        if names[0] in recorder.schedule.weights:
+            parameters = recorder.schedule.weights.read(names[0]), *parameters[1:]
+        arrays = (*inputs, *parameters, *operands, *outs)
+        plan = kind(settings, options, parameters).plan_once(inputs, operands, outs)
+        values = values or options.values()
+    recorder.call(plan if values is None else functools.partial(plan, values=values), *arrays)
+
+
+def _operation(recorder: Recorder, primitive: Primitive) -> Operation:
+    """The task's operation for these settings. All that have its weights share their packed forms."""
+    task, options = recorder.task, primitive.options
+    key: Any = primitive.kind, primitive.settings, options.pre_ops, options.post_ops, primitive.key
+    operation: Operation | None = task.operations.get(key)
+    if operation is None:
+        generation = caches.generation
+        operation = primitive.kind(primitive.settings, options, primitive.parameters)
+        if primitive.parameters:
+            name, weights = task.node.input(1), recorder.schedule.weights
+            operation.share(task.packings, functools.partial(weights.read, name) if name in weights else None)
+        task.operations.put(key, operation, generation)
+    return operation

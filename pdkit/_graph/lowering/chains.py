@@ -1,0 +1,185 @@
+"""Turns links into post-ops, as far as the shapes and types allow."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, STORED, DType, name_of, real_for
+from pdkit._arrays.intake import Array
+from pdkit._graph.kinds.arithmetic import batch_norm_terms, per_channel
+from pdkit._graph.kinds.integers import along
+from pdkit._graph.recorder import Recorder
+from pdkit.memory import Dims
+from pdkit.post_ops import ELTWISE, Binary, Eltwise, PostOp, PRelu
+
+# Entries are immutable, and making one takes microseconds of checks.
+_eltwise = functools.lru_cache(1024)(Eltwise)
+_binary = functools.lru_cache(256)(Binary)
+_PRELU = PRelu()
+_QUANTIZED = (*BYTES, "uint16", "int16")
+
+
+class Link(NamedTuple):
+    """An element-wise node, with the names and arrays of its inputs after the first."""
+
+    kind: str
+    attributes: dict[str, Any]
+    names: Sequence[str]
+    arrays: Sequence[Any]
+
+
+class Entries(NamedTuple):
+    """What one link becomes, and the type of its result. ``rounds`` if only storing in that type gives the result."""
+
+    post_ops: Sequence[PostOp]
+    operands: Sequence[Array]
+    dtype: DType
+    rounds: bool = False
+
+
+class Chain(NamedTuple):
+    """The links that fit, and the ``rest``, which must follow as a step of their own."""
+
+    post_ops: tuple[PostOp, ...]
+    operands: list[Array]
+    dtype: DType
+    rest: Sequence[Link]
+
+
+def fit(recorder: Recorder, links: Sequence[Link], shape: Dims, dtype: DType) -> Chain:
+    """The post-ops for values of this shape and type."""
+    post_ops: list[PostOp] = []
+    operands: list[Array] = []
+    done = 0
+    while done < len(links):
+        link, count = links[done], 2
+        entries = _rounding_trip(recorder, link, links[done + 1], dtype) if done + 1 < len(links) else None
+        if entries is None:
+            entries, count = _TRANSLATIONS[link.kind](recorder, link, len(shape), dtype), 1
+        if entries is None or not all(broadcasts_to(operand.shape, shape) for operand in entries.operands):
+            break
+        post_ops += entries.post_ops
+        operands += entries.operands
+        dtype, done = entries.dtype, done + count
+        if entries.rounds:
+            break
+    return Chain(tuple(post_ops), operands, dtype, links[done:])
+
+
+def broadcasts_to(small: Dims, shape: Dims) -> bool:
+    if small == shape:
+        return True
+    aligned = zip(small[::-1], shape[::-1], strict=False)
+    return len(small) <= len(shape) and all(size in (1, full) for size, full in aligned)
+
+
+def constant_number(recorder: Recorder, link: Link, position: int, rank: int) -> Any:
+    """One of a link's arrays as a Python number, if it is a finite constant that adds no axis. 0 if it is left out."""
+    array = link.arrays[position] if position < len(link.arrays) else None
+    if array is None:
+        return 0
+    if array.size != 1 or array.ndim > rank or not recorder.is_constant(link.names[position]):
+        return None
+    number = array.item()
+    return number if math.isfinite(number) else None
+
+
+def _unary(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    name, alpha, beta = link.attributes["name"], link.attributes.get("alpha"), link.attributes.get("beta")
+    name, alpha, beta = {"neg": ("pow", -1, 1), "reciprocal": ("pow", 1, -1)}.get(name, (name, alpha, beta))
+    if name_of(dtype) not in FLOATS or name not in ELTWISE or alpha != alpha or beta != beta:
+        return None
+    if name == "clip" and alpha is not None and beta is not None and beta < alpha:
+        return None
+    return Entries((_eltwise(name, alpha, beta),), (), dtype)
+
+
+def _binary_link(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    name, (operand,) = link.attributes["name"], link.arrays
+    if name_of(dtype) not in FLOATS:
+        return None
+    if "scale" in link.attributes:
+        entry = _binary(name, scale=link.attributes["scale"], zero_point=link.attributes["zero"])
+        return Entries((entry,), (operand,), dtype)
+    number = constant_number(recorder, link, 0, rank)
+    if number is not None and name in ("add", "sub", "mul", "pow", "prelu"):
+        forms = {"add": ("linear", 1, number), "sub": ("linear", 1, -number), "mul": ("linear", number, -0.0)}
+        form = forms.get(name) or (("pow", 1, number) if name == "pow" else ("relu", number, 0))
+        return Entries((_eltwise(*form),), (), dtype)
+    if name == "pow" or operand.dtype != dtype:
+        return None
+    return Entries((_PRELU if name == "prelu" else _binary(name),), (operand,), dtype)
+
+
+def _batch_norm(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    if name_of(dtype) not in FLOATS or rank < 2 or any(map(recorder.is_data, link.names)):
+        return None
+    weight, bias, mean, variance = link.arrays
+    terms = batch_norm_terms(weight, bias, mean, variance, link.attributes.get("eps", 1e-5))
+    operands = [per_channel(term, rank).astype(real_for(dtype)) for term in terms]
+    return Entries((_binary("mul"), _binary("add")), operands, dtype)
+
+
+def _cast(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    wanted = np.dtype(link.attributes["dtype"])
+    if (
+        name_of(wanted) not in FLOATS
+        or name_of(dtype) not in STORED
+        or (FLOAT64 in (wanted, dtype) and wanted != dtype)
+    ):
+        return None
+    return Entries((), (), wanted, rounds=wanted not in (dtype, FLOAT32))
+
+
+def quantized_type(link: Link) -> DType:
+    zero = link.arrays[1] if len(link.arrays) > 1 else None
+    return np.dtype(link.attributes.get("dtype") or np.uint8) if zero is None else np.dtype(zero.dtype)
+
+
+def _parameters(link: Link, rank: int) -> list[Array] | None:
+    """A link's scale, and its zero point if it has one, as operands."""
+    arrays = [array for array in link.arrays if array is not None]
+    if any(name_of(array.dtype) not in STORED or not array.flags.c_contiguous for array in arrays):
+        return None
+    return [along(array, link.attributes.get("axis", 1), rank) for array in arrays] if rank else None
+
+
+def _quantize(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    operands, wanted = _parameters(link, rank), quantized_type(link)
+    if operands is None or name_of(dtype) not in FLOATS or name_of(wanted) not in _QUANTIZED:
+        return None
+    post_ops = (_binary("div"), _eltwise("round"), _binary("add"))
+    return Entries(post_ops if len(operands) == 2 else post_ops[:1], operands, wanted, rounds=True)
+
+
+def _dequantize(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entries | None:
+    operands = _parameters(link, rank)
+    if operands is None or name_of(dtype) not in (*_QUANTIZED, "int32") or operands[0].dtype == FLOAT64:
+        return None
+    return Entries((_binary("sub"), _binary("mul"))[-len(operands) :], operands[::-1], operands[0].dtype)
+
+
+def _rounding_trip(recorder: Recorder, first: Link, second: Link, dtype: DType) -> Entries | None:
+    """Quantising and dequantising again, with one scale and zero point, needs no integers in memory."""
+    if (first.kind, second.kind) != ("quantize", "dequantize") or first.names != second.names or dtype != FLOAT32:
+        return None
+    scale, zero = constant_number(recorder, first, 0, 1), constant_number(recorder, first, 1, 1)
+    if not scale or zero is None or first.arrays[0].dtype != dtype or name_of(quantized_type(first)) not in _QUANTIZED:
+        return None
+    limits = np.iinfo(quantized_type(first))
+    clip = _eltwise("clip", limits.min - zero, limits.max - zero)
+    post_ops = _binary("div"), clip, _eltwise("round"), _eltwise("linear", scale, 0)
+    return Entries(post_ops, (first.arrays[0].reshape(()),), dtype)
+
+
+_TRANSLATIONS: dict[str, Callable[[Recorder, Link, int, DType], Entries | None]] = {
+    "unary": _unary,
+    "binary": _binary_link,
+    "batch_norm": _batch_norm,
+    "cast": _cast,
+    "quantize": _quantize,
+    "dequantize": _dequantize,
+}

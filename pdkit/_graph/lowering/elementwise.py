@@ -1,0 +1,83 @@
+"""Element-wise steps of their own, copies, and the ending that every primitive's node shares."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pdkit._arrays.dtypes import DType
+from pdkit._arrays.intake import Array
+from pdkit._graph.kinds import MEANINGS
+from pdkit._graph.lowering import chains
+from pdkit._graph.lowering.calls import Primitive, call
+from pdkit._graph.lowering.chains import Chain, Link
+from pdkit._graph.nodes import Node
+from pdkit._graph.orders import is_in_order
+from pdkit._graph.recorder import Recorder
+from pdkit.memory import Dims
+
+
+def links(recorder: Recorder, nodes: Sequence[Node]) -> list[Link]:
+    values = recorder.values
+    return [
+        Link(node.kind, node.attributes, node.inputs[1:], [values[name] for name in node.inputs[1:]]) for node in nodes
+    ]
+
+
+def apply(recorder: Recorder, x: Array, rest: Sequence[Link], is_final: bool = True) -> Array:
+    """``x`` after some links. The final result is the task's own, and others last only while it runs."""
+    name = recorder.task.node.outputs[0] if is_final else ""
+    while rest:
+        link, rest = rest[0], rest[1:]
+        plain = functools.partial(MEANINGS[link.kind], **link.attributes)
+        (x,) = recorder.compute(plain, (x, *link.arrays), ("" if rest else name,))
+    return x
+
+
+def copy(recorder: Recorder, source: Array, target: Array) -> None:
+    recorder.call(np.copyto, target, source)
+
+
+def copy_out(array: Array) -> Array:
+    return np.array(array, order="C")
+
+
+def in_order(recorder: Recorder, array: Array, channels_last: bool) -> Array:
+    """The array, or else a copy of it, which a primitive can read as it lies."""
+    if is_in_order(array, channels_last):
+        return array
+    copied = recorder.allocate("", array.shape, array.dtype, channels_last)
+    copy(recorder, array, copied)
+    return copied
+
+
+def _operand_in_order(recorder: Recorder, operand: Array, rank: int, channels_last: bool) -> Array:
+    if operand.ndim < rank:
+        operand = operand[(None,) * (rank - operand.ndim)]
+    return in_order(recorder, operand, channels_last)
+
+
+def run(
+    recorder: Recorder,
+    primitive: Primitive,
+    inputs: Sequence[Any],
+    chain: Chain,
+    shape: Dims,
+    channels_last: bool,
+    pre_operands: Sequence[Array] = (),
+) -> Array:
+    """A primitive with the chain as its post-ops, and then the rest of the links."""
+    operands = [
+        _operand_in_order(recorder, each, len(shape), channels_last) for each in (*pre_operands, *chain.operands)
+    ]
+    out = recorder.allocate("" if chain.rest else recorder.task.node.outputs[0], shape, chain.dtype, channels_last)
+    call(
+        recorder, primitive._replace(options=primitive.options._replace(post_ops=chain.post_ops)), inputs, operands, out
+    )
+    return apply(recorder, out, chain.rest) if chain.rest else out
+
+
+def fit_after(recorder: Recorder, shape: Dims, dtype: DType) -> Chain:
+    """The task's own links, on a result of this shape and type."""
+    return chains.fit(recorder, links(recorder, recorder.task.node.after), shape, dtype)

@@ -1,0 +1,79 @@
+"""What can be said of a graph's nodes and values before any shape is known."""
+
+import enum
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from pdkit._framework.operation import REMEMBERED_PACKINGS
+from pdkit._graph.kinds import VIEWS
+from pdkit._graph.nodes import Graph, Node
+from pdkit._graph.weights import Weights
+from pdkit._runtime import caches
+
+# A node needs more than one operation only if its padding follows the size, or its type or fusion varies.
+REMEMBERED_OPERATIONS = 8
+
+
+class Role(enum.Enum):
+    KNOWN = "Its results follow from shapes and constants, so they are worked out while recording, and never again"
+    DATA = "It runs in every run, and the shapes of its results follow from those of its inputs"
+    SIZED_BY_DATA = "The shapes of its results are known only once it has run, so a new stretch starts after it"
+    WATCH = "No node of the model: a new stretch starts here, as the next node's attributes depend on these data"
+
+
+class Task:
+    """A node at its position in the run."""
+
+    def __init__(self, node: Node, role: Role, position: int) -> None:
+        self.node, self.role, self.position = node, role, position
+        self.late = tuple(node.late())
+        self.last_reads: list[str] = []
+        # The primitives that have served it, and the packed weights that they share.
+        self.operations: caches.Cache[Any] = caches.Cache(REMEMBERED_OPERATIONS)
+        self.packings: caches.Cache[Any] = caches.Cache(REMEMBERED_PACKINGS)
+
+
+class Schedule:
+    """``data`` names the values that change from run to run. ``until`` is the last position that needs one's memory."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.data = graph, set(graph.inputs)
+        self.tasks: list[Task] = []
+        for node in graph.nodes:
+            self._add(node)
+        reads = Counter([name for node in graph.nodes for name in node.reads()] + list(graph.outputs))
+        self.weights = Weights(graph, [task.node for task in self.tasks if task.role is Role.DATA], reads)
+        # What each slice was cut from. A concatenation looks at that too.
+        self.sliced_from = {
+            name: node.inputs[0] for node in graph.nodes if node.kind in ("slice", "split") for name in node.outputs
+        }
+        self.until: dict[Hashable, int] = dict.fromkeys(graph.outputs, len(self.tasks))
+        for task in reversed(self.tasks):
+            node = task.node
+            origins = map(self.sliced_from.get, node.inputs if node.kind == "concat" else ())
+            for name in filter(None, (*node.outputs, *node.reads(), *origins)):
+                if name not in self.until:
+                    self.until[name] = task.position
+                    task.last_reads.append(name)
+            if node.kind in VIEWS:
+                self.until[node.inputs[0]] = max(self.until[name] for name in (node.inputs[0], *node.outputs) if name)
+        for name in graph.inputs:
+            self.until.setdefault(name, 0)
+
+    def _add(self, node: Node) -> None:
+        data = self.data
+        watched = tuple(name for _, late in node.late() for name in late.values if name in data)
+        if watched:
+            self.tasks.append(Task(Node("identity", watched, (), sources=node.sources), Role.WATCH, len(self.tasks)))
+        inputs = [name for each in (node, *node.before, *node.after) for name in each.inputs]
+        role = Role.DATA
+        if node.is_pure and (node.kind == "shape" or data.isdisjoint(inputs)):
+            role = Role.KNOWN
+        elif node.kind == "numpy":
+            sized_by = node.attributes.get("sized_by")
+            if sized_by is None or any(node.input(position) in data for position in sized_by):
+                role = Role.SIZED_BY_DATA
+        if role is not Role.KNOWN:
+            data.update(filter(None, node.outputs))
+        self.tasks.append(Task(node, role, len(self.tasks)))
