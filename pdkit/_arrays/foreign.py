@@ -55,13 +55,16 @@ def is_lazy(value: Any) -> bool:
     return hasattr(kind, "__dask_graph__") and hasattr(kind, "__array__") and value.__dask_graph__() is not None
 
 
-def to_numpy(value: Any, name: str, depth: int = 0) -> NDArray[Any]:
-    """A plain array, over ``value``'s memory where it has any. ``depth`` counts the containers around ``value``."""
+def check_on_cpu(value: Any, name: str) -> None:
     if (device := device_of(value, name)) != "cpu":
         raise InvalidArgument(f"{name} is on {device}, and must be on the CPU")
+
+
+def to_numpy(value: Any, name: str) -> NDArray[Any]:
+    """A plain array for something on the CPU, over its memory where it has any."""
     try:
         if _is_container(value):
-            return _stacked(value, name, depth)
+            return np.asarray(_checked_items(value, name, 0))
         if is_lazy(value):
             # Its own __array__ would drop the masks of its chunks.
             value = value.compute()
@@ -82,22 +85,32 @@ def _is_container(value: Any) -> bool:
     """Whether NumPy would read this item by item."""
     if type(value) in (list, tuple):
         return True
-    if not hasattr(value, "__len__") or any(hasattr(value, protocol) for protocol in _PROTOCOLS):
-        return False
+    for protocol in _PROTOCOLS:
+        if hasattr(value, protocol):
+            return False
     try:
         memoryview(value)
     except TypeError:
-        return hasattr(value, "__getitem__") and not isinstance(value, str | Mapping | range)
+        return (
+            hasattr(value, "__len__") and hasattr(value, "__getitem__") and not isinstance(value, str | Mapping | range)
+        )
     return False
 
 
-def _stacked(items: Any, name: str, depth: int) -> NDArray[Any]:
+def _checked_items(items: Any, name: str, depth: int) -> Any:
     """NumPy reads the arrays in a container without their masks, so each is taken in by itself first."""
     if depth == _NUMPY_MAX_AXES:
         raise InvalidArgument(f"{name} is not an array: it is nested more than {_NUMPY_MAX_AXES} deep")
-    if not _PLAIN.issuperset(map(type, items)):
-        items = [item if item is None else to_numpy(item, name, depth + 1) for item in items]
-    return np.asarray(items)
+    if _PLAIN.issuperset(map(type, items)):
+        return items
+    checked = []
+    for item in items:
+        if _is_container(item):
+            checked.append(_checked_items(item, name, depth + 1))
+        else:
+            check_on_cpu(item, name if item is not None else f"an element of {name}")
+            checked.append(to_numpy(item, name))
+    return checked
 
 
 def _shared(value: Any) -> Any:

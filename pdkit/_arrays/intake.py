@@ -17,11 +17,15 @@ Array = NDArray[Any]
 
 def as_array(value: Any, name: str) -> Array:
     """A plain NumPy array of real numbers, sharing ``value``'s memory where it has any."""
-    if type(value) is not np.ndarray:
-        value = foreign.to_numpy(value, name)
-    if not is_real(value.dtype):
-        raise InvalidArgument(f"{name} has type {value.dtype}; pdkit takes integers and floats of up to 64 bits")
-    array: Array = value
+    if type(value) is np.ndarray:
+        return _real(value, name)
+    foreign.check_on_cpu(value, name)
+    return _real(foreign.to_numpy(value, name), name)
+
+
+def _real(array: Array, name: str) -> Array:
+    if not is_real(array.dtype):
+        raise InvalidArgument(f"{name} has type {array.dtype}; pdkit takes integers and floats of up to 64 bits")
     return array
 
 
@@ -31,7 +35,7 @@ def as_data(value: Any, name: str) -> Array:
         return value
     device = foreign.device_of(value, name)
     if device == "cpu":
-        return as_array(value, name)
+        return _real(foreign.to_numpy(value, name), name)
     return cast(Array, value if isinstance(value, DeviceArray) else serving(device, name).adopt(value, name, device))
 
 
@@ -68,8 +72,7 @@ def _own_memory(value: Any, name: str) -> Array:
     """A view of the memory in which another library's array keeps its values. A result in a copy would be lost."""
     if not foreign.is_lazy(value):
         array = as_data(value, name)
-        # Libraries copy without saying so, even when told not to. Two copies that live at once lie in different places.
-        if array is value or not array.flags.writeable or _address(array) == _address(as_data(value, name)):
+        if array is value or not array.flags.writeable or _comes_again(array, value, name):
             return array
     raise InvalidArgument(
         f"{name} must be an array that can be written in place, not a {type(value).__name__} that hands out copies; "
@@ -77,8 +80,11 @@ def _own_memory(value: Any, name: str) -> Array:
     )
 
 
-def _address(array: Array | DeviceArray) -> int:
-    return array.address if isinstance(array, DeviceArray) else array.ctypes.data
+def _comes_again(array: Array | DeviceArray, value: Any, name: str) -> bool:
+    """Libraries copy without saying so, even when told not to. But two copies that live at once share no memory."""
+    if isinstance(array, DeviceArray):
+        return array.address == cast(DeviceArray, as_data(value, name)).address
+    return np.may_share_memory(array, foreign.to_numpy(value, name)) or not array.size
 
 
 def _overlaps_itself(array: Array) -> bool:
