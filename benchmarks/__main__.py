@@ -10,14 +10,16 @@ import sys
 from pathlib import Path
 
 import pdkit
-from benchmarks import chart, conditions, contests, race, report, variants
+from benchmarks import chart, conditions, contests, primitives, race, report, variants
 from benchmarks.problems import SUITES
+from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 OVER_SUITES = [race.race, contests.peers, contests.threads, variants.bfloat16]
 OTHERS = [contests.networks, contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
+OTHERS += [primitives.primitives, primitives.grouped_weights]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}
 
 MODELS = ("resnet50", "mobilenet_v2", "unet", "varied")
@@ -60,6 +62,9 @@ def make_parser():
     parsers["race"].add_argument("--mode", choices=race.MODES, default="f32")
     parsers["race"].add_argument("--layout", choices=("last", "first"), default="last", help="where channels lie")
     parsers["peers"].add_argument("--dtype", choices=("float32", "float64"), default="float32")
+    parsers["primitives"].add_argument("name", nargs="?", choices=WORKLOADS, help="one primitive alone")
+    parsers["primitives"].add_argument("--match", default="", help="only the rows whose names hold this text")
+    parsers["scaling"].add_argument("name", nargs="?", choices=["convolution", *WORKLOADS], help="one primitive alone")
     for name in ("race", "bfloat16"):
         parsers[name].add_argument("--avx2", action="store_true", help="cap pdkit and oneDNN at AVX2")
     drawing = commands.add_parser("chart", help="Draw saved results.")
@@ -72,6 +77,7 @@ def title_of(options):
     """The part and its settings, which also names its file."""
     given = vars(options)
     words = [options.part, Path(given.get("suite", "")).stem, given.get("mode"), given.get("dtype")]
+    words += [given.get("name"), given.get("match")]
     words += [f"batch {options.batch}"] if given.get("batch", 1) > 1 else []
     words += ["channels first" * (given.get("layout") == "first"), os.environ.get("PDKIT_MAX_ISA")]
     return " ".join(filter(None, words))
@@ -87,6 +93,8 @@ def run_part(options):
         text = "total x{total:.2f}, geomean x{geomean:.2f}, worst x{worst:.2f} ({worst_row}), over {rows} rows"
         for name, figures in report.summary(rows).items():
             print(f"{title}, {name}: {text.format(**figures)}")
+    if options.part == "primitives":
+        print(*primitives.means(rows), sep="\n")
     if rows and (options.results or not options.quick):
         report.save(options.results or RESULTS, title, options, rows)
 

@@ -14,8 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import pdkit
+from benchmarks.contestants.primitives import ours, plain_numpy
 from benchmarks.measure import Row, check, once, random, seconds
 from benchmarks.problems import geometry, parse
+from benchmarks.workloads import GROWING
 from pdkit.primitives.convolution.reference import ReferenceForward
 
 SMALL = ['ic64ih14oc64kh3ph1n"3x3"', 'ic64ih14oc256kh1n"1x1"', 'g96ic96ih14oc96kh3ph1n"depthwise"']
@@ -51,8 +53,25 @@ def _megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
-def _time_and_memory(text, height, quick):
-    _, layer, x, verify = _setting(text, height)
+def _taller(text, factor, quick):
+    """A convolution's layer, its input at a multiple of the height, and a check of the result."""
+    return _setting(text, factor * (16 if quick else parse(text).in_size[0]))[1:]
+
+
+def _longer(primitive, factor, quick):
+    """The same for another primitive, whose input grows along the first axis."""
+    workload = GROWING[primitive]
+    (length, *rest), *shapes = workload.shapes
+    workload = workload._replace(shapes=((factor * (2 if quick else length), *rest), *shapes))
+    x, *others = workload.arrays()
+    layer = ours.prepare(workload, others)
+    layer(x[:1])  # so that packing the weights is not counted
+    wanted = getattr(plain_numpy, workload.call)(x[:2], *others, **workload.settings)
+    return layer, x, lambda y: check(primitive, y[:2], wanted)
+
+
+def _time_and_memory(setting, quick):
+    layer, x, verify = setting()
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory that is still resident
     Path("/proc/self/clear_refs").write_text("5")  # forget this process's peak so far, which making x set
     before = _megabytes("VmRSS")
@@ -64,14 +83,18 @@ def _time_and_memory(text, height, quick):
 
 
 def scaling(options):
-    """Time, and the growth of resident memory during a call, at ten times the height. Each has a new process."""
-    for text in LARGE[:1] if options.quick else LARGE:
-        problem, times, notes = parse(text), {}, {}
+    """Time, and the growth of resident memory during a call, at ten times the size. Each has a new process."""
+    settings = {}
+    if options.name in (None, "convolution"):
+        settings = {parse(text).name: partial(_taller, text) for text in (LARGE[:1] if options.quick else LARGE)}
+    settings |= {name: partial(_longer, name) for name in GROWING if options.name in (None, name)}
+    for name, setting in settings.items():
+        times, notes = {}, {}
         for label, factor in {"1x": 1, "10x": 10}.items():
-            height = factor * (16 if options.quick else problem.in_size[0])
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                times[label], notes[label] = pool.submit(_time_and_memory, text, height, options.quick).result()
-        yield Row(problem.name, times, " | ".join(notes.values()))
+                measured = pool.submit(_time_and_memory, partial(setting, factor, options.quick), options.quick)
+                times[label], notes[label] = measured.result()
+        yield Row(name, times, " | ".join(notes.values()))
 
 
 def _mean(run, duration):

@@ -21,7 +21,7 @@ def ratios(row):
 def line(row):
     factors = {name: f" x{ratio:.2f}" for name, ratio in ratios(row).items()}
     cells = (f"{name} {time * 1e3:8.4f} ms{factors.get(name, '')}" for name, time in row.seconds.items())
-    return f"{row.name:34}{'  '.join(cells)}  {row.note}".rstrip()
+    return f"{row.name:45} {'  '.join(cells)}  {row.note}".rstrip()
 
 
 def summary(rows):

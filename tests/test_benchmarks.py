@@ -45,7 +45,7 @@ def quick(folder, line, **environment):
         ("fused", ["two calls"]),
         ("core", ["NumPy"]),
         ("new-size", ["first"]),
-        ("scaling", ["10x"]),
+        ("scaling convolution", ["10x"]),
         ("busy", ["busy"]),
     ],
 )
