@@ -31,7 +31,7 @@ ELTWISE: Mapping[str, tuple[float, float]] = {
     "swish": (1, 0),
     "soft_relu": (1, 0),
     **dict.fromkeys(("abs", "square", "sqrt", "round", "exp", "log", "tanh", "logistic", "mish"), (0, 0)),
-    **dict.fromkeys(("gelu_erf", "gelu_tanh"), (0, 0)),
+    **dict.fromkeys(("gelu_erf", "gelu_tanh", "erf", "sin", "cos"), (0, 0)),
 }
 BINARY = ("add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne")
 

@@ -12,6 +12,7 @@ from pdkit._framework.context import Context
 from pdkit._framework.description import epilogue_of
 from pdkit.post_ops import Binary, Eltwise, PostOp, PRelu, Sum, operands_of
 
+_erf = np.vectorize(math.erf, otypes=[np.float64])
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
@@ -49,6 +50,9 @@ _TRANSCENDENTAL: Mapping[str, Callable[[Any, Any, Any], Any]] = {
     "mish": lambda v, *_: v * np.tanh(np.logaddexp(0, v)),
     "gelu_erf": lambda v, *_: v / 2 * _erfc(-v / math.sqrt(2)),
     "gelu_tanh": lambda v, *_: v * _logistic(2 * math.sqrt(2 / math.pi) * (v + 0.044715 * v**3)),
+    "erf": lambda v, *_: _erf(v),
+    "sin": lambda v, *_: np.sin(v),
+    "cos": lambda v, *_: np.cos(v),
 }
 _BINARY: Mapping[str, np.ufunc] = {
     "add": np.add,

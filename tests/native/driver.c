@@ -288,6 +288,8 @@ static double step_result(pd_operation operation, double v, double operand) {
     case PD_LOG: return log(v);
     case PD_LOGISTIC: return 1 / (1 + exp(-v));
     case PD_GELU_ERF: return 0.5 * v * (1 + erf(v * M_SQRT1_2));
+    case PD_ERF: return erf(v);
+    case PD_SIN: return sin(v);
     case PD_ADD: return v + 0.5 * operand;
     case PD_MAX: return fmax(v, 0.5 * operand);
     default: return v >= 0.5 * operand;
@@ -298,7 +300,7 @@ static pd_tensor as_tensor(pd_matrix m) { return (pd_tensor){m.data, m.type, {0,
 
 static void check_finish(pd_type type) {
     static const pd_operation exact[] = {PD_RELU, PD_ROUND, PD_ADD, PD_MAX, PD_GE};
-    static const pd_operation smooth[] = {PD_SQRT, PD_TANH, PD_LOG, PD_LOGISTIC, PD_GELU_ERF};
+    static const pd_operation smooth[] = {PD_SQRT, PD_TANH, PD_LOG, PD_LOGISTIC, PD_GELU_ERF, PD_ERF, PD_SIN};
     const int integer = sum_type == PD_F32 && between(0, 1), is_smooth = type == sum_type && between(0, 1);
     const ptrdiff_t pixels = between(1, 40), channels = between(1, 70), planar = between(0, 1);
     const pd_type from_type = integer ? PD_S32 : sum_type;
@@ -307,7 +309,7 @@ static void check_finish(pd_type type) {
     EACH(p, pixels) EACH(c, channels) put(operand.type, cell(operand, p, c), 0, between(-99, 99));
     pd_epilogue e = plain_epilogue(integer, type, channels);
     e.dst = as_tensor(dst), e.step_count = is_smooth || between(0, 3);
-    e.steps[0] = (pd_step){(is_smooth ? smooth : exact)[between(0, 4)], 0.5, 0, as_tensor(operand)};
+    e.steps[0] = (pd_step){is_smooth ? smooth[between(0, 6)] : exact[between(0, 4)], 0.5, 0, as_tensor(operand)};
     const pd_block block = {
         .sums = filled(from_type, pixels * channels, integer ? -9999 : -20, integer ? 99999 : 220),
         .row_step = (planar ? pixels : channels) * build->unit_size,

@@ -52,6 +52,9 @@ FORMULAS = {
     "gelu_erf": lambda v, a, b: v * normal_distribution(v),
     # (1 + tanh t) / 2 is the logistic of 2t, which does not cancel.
     "gelu_tanh": lambda v, a, b: v * logistic(2 * math.sqrt(2 / math.pi) * (v + 0.044715 * v**3)),
+    "erf": lambda v, a, b: np.array([math.erf(value) for value in v.astype(np.float64).tolist()], WIDE),
+    "sin": lambda v, a, b: np.sin(v),
+    "cos": lambda v, a, b: np.cos(v),
 }
 ENTRIES = [
     *map(Eltwise, FORMULAS),
@@ -118,6 +121,15 @@ def test_the_kernels_agree_with_finish_and_the_reference_is_accurate(entry, dtyp
     for got in others:
         assert_same(got, first)
     assert_accurate(reference_conv(values[None], np.ones((1, 1, 1), dtype), post_ops=[entry])[0], entry, values)
+
+
+@reals
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_large_angles_lose_nothing(isa, name, dtype):
+    """The test above forgives a rounding of the argument, which for these is far more than one of the result."""
+    values = (10 ** np.random.default_rng(0).uniform(0, 12, 4000)).astype(dtype)
+    wanted = FORMULAS[name](values.astype(WIDE), 0, 0)
+    assert abs(finished(values, Eltwise(name)) - wanted).max() < 2 * np.finfo(dtype).eps
 
 
 @reals

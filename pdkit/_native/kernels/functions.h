@@ -5,40 +5,66 @@
 #define MANTISSA_BITS (IS(f64) ? 52 : 23)
 #define EXPONENT_BIAS (IS(f64) ? 1023 : 127)
 #define INFINITE ((real)__builtin_inf())
+#define LOG2_E ((real)1.4426950408889634074)
 /* ln 2 in two parts, the first short enough that its multiples are exact. */
 #define LN2_HIGH ((real)0x1.62e4p-1)
 #define LN2_LOW ((real)1.4286068203094172321e-6)
 /* Adding this to a small number rounds it, and leaves it as an integer in the low bits. */
 #define ROUNDER ((real)(IS(f64) ? 0x1.8p52 : 0x1.8p23))
 
-INLINE vreal power_of_two(vbits exponent) { return (vreal)((exponent + EXPONENT_BIAS) << MANTISSA_BITS); }
+/* The polynomial with these coefficients, the highest first. */
+#define POLYNOMIAL(x, coefficients) horner(x, coefficients, sizeof(coefficients) / sizeof(real))
 
-/* Write x as n ln 2 + r, with |r| <= ln 2 / 2, and return exp(r) - 1 from its Taylor series. */
-INLINE vreal reduced_expm1(vreal x, vbits *n) {
-    const vreal shifted = x * (real)1.4426950408889634074 + ROUNDER, multiple = shifted - ROUNDER;
-    const vreal r = x - multiple * LN2_HIGH - multiple * LN2_LOW;
-    *n = ((vbits)shifted - (vbits)splat(ROUNDER)) & (x == x);
-    static const real inverse_factorials[] = {1. / 2,       1. / 6,        1. / 24,        1. / 120,
-                                              1. / 720,     1. / 5040,     1. / 40320,     1. / 362880,
-                                              1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
-    enum { LAST = IS(f64) ? 11 : 5 };
-    vreal series = splat(inverse_factorials[LAST]);
-    UNROLLED(i, LAST) series = series * r + inverse_factorials[LAST - 1 - i];
-    return r + r * r * series;
+INLINE vreal horner(vreal x, const real *coefficients, const int count) {
+    vreal sum = splat(coefficients[0]);
+    UNROLLED(i, count - 1) sum = sum * x + coefficients[i + 1];
+    return sum;
 }
 
-/* The scaling has two steps, so that subnormal and infinite results come out by themselves. */
+// clang-format off
+static const real inverse_factorials[] = {
+    1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800,
+    1. / 479001600, 1. / 6227020800, 1. / 87178291200, 1. / 1307674368000, 1. / 20922789888000, 1. / 355687428096000};
+// clang-format on
+
+/* 1 / first! + x / (first + step)! + x^2 / (first + 2 step)! + ... */
+INLINE vreal taylor_series(vreal x, const int first, const int step, const int terms) {
+    vreal sum = splat(inverse_factorials[first + (terms - 1) * step]);
+    UNROLLED(i, terms - 1) sum = sum * x + inverse_factorials[first + (terms - 2 - i) * step];
+    return sum;
+}
+
+/* Only the low bits of the exponent count, so it may be the bits of n + ROUNDER. */
+INLINE vreal power_of_two(vbits exponent) { return (vreal)((exponent + EXPONENT_BIAS) << MANTISSA_BITS); }
+
+/* v * 2^n, given n + ROUNDER. In two steps, subnormal and infinite results come out by themselves. */
+INLINE vreal times_power_of_two(vreal v, vreal shifted) {
+#ifdef SCALES_BY_EXPONENT
+    return FOR_REAL(scale)(v, shifted - ROUNDER);
+#else
+    const vbits half = (vbits)shifted >> 1;
+    return v * power_of_two(half) * power_of_two((vbits)shifted - half);
+#endif
+}
+
+/* Write x as n ln 2 + r, with |r| <= ln 2 / 2. Returns exp(r) - 1, and sets `shifted` to n + ROUNDER. */
+INLINE vreal reduced_expm1(vreal x, vreal *shifted) {
+    *shifted = x * LOG2_E + ROUNDER;
+    const vreal n = *shifted - ROUNDER, r = x - n * LN2_HIGH - n * LN2_LOW;
+    return r + r * r * taylor_series(r, 2, 1, IS(f64) ? 12 : 6);
+}
+
 INLINE vreal exponential(vreal x) {
     const real limit = IS(f64) ? 760 : 110;
-    vbits n;
-    const vreal fraction = 1 + reduced_expm1(clamp(x, splat(-limit), splat(limit)), &n);
-    return fraction * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+    vreal shifted;
+    const vreal fraction = 1 + reduced_expm1(clamp(x, splat(-limit), splat(limit)), &shifted);
+    return times_power_of_two(fraction, shifted);
 }
 
 /* exp(x) - 1, for x <= 0. */
 INLINE vreal exponential_minus_one(vreal x) {
-    vbits n;
-    const vreal fraction = reduced_expm1(at_least(x, splat(-50)), &n), scale = power_of_two(n);
+    vreal shifted;
+    const vreal fraction = reduced_expm1(at_least(x, splat(-50)), &shifted), scale = power_of_two((vbits)shifted);
     return fraction * scale + (scale - 1);
 }
 
@@ -78,28 +104,65 @@ INLINE vreal mish(vreal x) {
     return x * (n / (n + 2));
 }
 
-/* The standard normal distribution function. The polynomial is the Chebyshev interpolant, for 0 <= y <= 30, of
-   (1 + 2y) exp(y^2) erfc(y) as a function of (y - 3.75) / (y + 3.75). */
-INLINE vreal normal_distribution(vreal x) {
+/* ln erfc(y), for y >= 0, as -y (y + a ratio of polynomials). They were fitted for the least relative error, up to
+   where erfc underflows. */
+INLINE vreal log_of_erfc(vreal y) {
 #if IS(f64)
-    static const real coefficients[] = {
-        -9.0901285453628332e-10, -4.7910217404561911e-09, 2.2737161148912194e-10,  4.0232596812669122e-08,
-        1.77494691092072e-08,    -2.624459833678958e-07,  -5.2978585162319661e-08, 1.7554757899087428e-06,
-        -9.7551357463038619e-07, -1.1446391029055197e-05, 2.238477889941385e-05,   5.1649919541235195e-05,
-        -0.00029015416176479599, 0.00029371347484533479,  0.0017556258566959774,   -0.0097465795304540002,
-        0.028362277419578481,    -0.058693398591965554,   0.092304321160282685,    -0.1088039301416477,
-        0.082276738490149354,    0.0035854154854627102,   -0.14024059858554702,    1.2375126308378275};
+    static const real above[] = {0.0012474964001864626, 7.292558787878885,  1735.6685179015615, 112430.80222482845,
+                                 2841815.3635307755,    34032741.766027756, 226197619.17049578, 938289776.0155851,
+                                 2533861458.9631085,    4445348447.341777,  4671617476.887786,  2342588515.249165};
+    static const real below[] = {1,
+                                 313.31243369913483,
+                                 25290.63992198255,
+                                 787594.2206990748,
+                                 11579132.703375144,
+                                 93705408.73522635,
+                                 471619080.7079378,
+                                 1573806917.0703135,
+                                 3549296016.8936777,
+                                 5299075502.081057,
+                                 4808683653.281689,
+                                 2076065017.4702091};
 #else
-    static const real coefficients[] = {-0.000254988552, 0.000365511727, 0.00173347061, -0.00978948002,
-                                        0.0283695708,    -0.0586815636,  0.0923029341,  -0.108805295,
-                                        0.0822768757,    0.00358545952,  -0.140240603,  1.23751263};
+    static const real above[] = {5.81087748, 145.823638, 552.161159, 1086.16287};
+    static const real below[] = {1, 44.9013292, 298.997632, 799.325127, 962.586874};
 #endif
-    const vreal y = at_most(absolute(x) * (real)0.70710678118654752440, splat(30));
-    const vreal t = (y - (real)3.75) / (y + (real)3.75);
-    vreal polynomial = splat(0);
-    for (size_t i = 0; i < sizeof coefficients / sizeof(real); i++) polynomial = polynomial * t + coefficients[i];
-    const vreal tail = exponential(x * x * (real)-0.5) * polynomial / (2 + 4 * y);
+    y = at_most(y, splat(IS(f64) ? 28 : 11));
+    return -y * (y + POLYNOMIAL(y, above) / POLYNOMIAL(y, below));
+}
+
+INLINE vreal error_function(vreal x) {
+    return with_sign_of(absolute(exponential_minus_one(log_of_erfc(absolute(x)))), x);
+}
+
+/* The standard normal distribution function. */
+INLINE vreal normal_distribution(vreal x) {
+    const vreal tail = exponential(log_of_erfc(absolute(x) * (real)0.70710678118654752440)) / 2;
     return where(x < 0, tail, 1 - tail);
+}
+
+/* The C library's, for lanes too large to reduce with a few digits of pi. */
+static __attribute__((noinline)) vreal redo_large_angles(vreal v, vreal x, vbits large, int is_cosine) {
+    for (int i = 0; i < LANES; i++)
+        if (large[i]) v[i] = is_cosine ? __builtin_cos(x[i]) : __builtin_sin(x[i]);
+    return v;
+}
+
+/* Write |x| as n pi / 2 + r, with |r| <= pi / 4. All but the last part of pi / 2 have exact multiples. */
+INLINE vreal sine_or_cosine(vreal x, const int is_cosine) {
+#if IS(f64)
+    static const real half_pi[] = {0x1.921fb58p0, -0x1.dde974p-27, 0x1.1a6263p-54, 0x1.8a2e03707344ap-81}, limit = 2e8;
+#else
+    static const real half_pi[] = {0x1.92p0, 0x1.fcp-12, -0x1.58p-21, 0x1.10b462p-30}, limit = 1e5;
+#endif
+    const vreal size = absolute(x), shifted = size * (real)0.63661977236758134308 + ROUNDER, n = shifted - ROUNDER;
+    const vreal r = size - n * half_pi[0] - n * half_pi[1] - n * half_pi[2] - n * half_pi[3], z = -r * r;
+    const vreal sine = r + r * z * taylor_series(z, 3, 2, IS(f64) ? 8 : 4);
+    const vreal cosine = 1 + z * taylor_series(z, 2, 2, IS(f64) ? 8 : 4);
+    const vbits quadrant = (vbits)shifted + is_cosine, large = size > limit;
+    const vbits sign = (quadrant << (8 * sizeof(real) - 2) ^ (is_cosine ? (vbits){0} : (vbits)x)) & (vbits)splat(-0.0);
+    const vreal v = (vreal)((vbits)where((quadrant & 1) == 0, sine, cosine) ^ sign);
+    return any_lane((vi32)large) ? redo_large_angles(v, x, large, is_cosine) : v;
 }
 
 INLINE vreal power(vreal x, real exponent) {

@@ -22,7 +22,7 @@ static void apply_eltwise(const pd_step *step, vreal *values, ptrdiff_t count) {
         APPLY(PD_POW, alpha * power(v, step->beta))
         APPLY(PD_HARDSIGMOID, clamp(alpha * v + beta, zero, one))
         APPLY(PD_HARDSWISH, v * clamp(alpha * v + beta, zero, one))
-        APPLY(PD_SWISH, v * logistic(alpha * v))
+        APPLY(PD_SWISH, v / (1 + exponential(-alpha * v)))
         APPLY(PD_SOFT_RELU, softplus(alpha * v) / alpha)
         APPLY(PD_ABS, absolute(v))
         APPLY(PD_SQUARE, v * v)
@@ -34,7 +34,10 @@ static void apply_eltwise(const pd_step *step, vreal *values, ptrdiff_t count) {
         APPLY(PD_LOGISTIC, logistic(v))
         APPLY(PD_MISH, mish(v))
         APPLY(PD_GELU_ERF, v * normal_distribution(v))
-        APPLY(PD_GELU_TANH, v * logistic(root_8_over_pi * (v + (real)0.044715 * v * v * v)))
+        APPLY(PD_GELU_TANH, v / (1 + exponential(-root_8_over_pi * (v + (real)0.044715 * v * v * v))))
+        APPLY(PD_ERF, error_function(v))
+        APPLY(PD_SIN, sine_or_cosine(v, 0))
+        APPLY(PD_COS, sine_or_cosine(v, 1))
     default: break;
     }
 }

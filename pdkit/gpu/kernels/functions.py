@@ -100,6 +100,12 @@ def eltwise(v, alpha, beta, NAME: tl.constexpr):
         v = _softplus(alpha * v) / alpha
     elif NAME == "mish":
         v = v * _tanh(_softplus(v))
+    elif NAME == "erf":
+        v = tl.erf(v)
+    elif NAME == "sin":
+        v = tl.sin(v)
+    elif NAME == "cos":
+        v = tl.cos(v)
     elif NAME == "gelu_erf":
         v = v * (0.5 + 0.5 * tl.erf(v * 0.7071067811865476))
     else:

@@ -3,6 +3,7 @@
 #define VECTOR_BYTES 64
 #define REGISTERS 32
 #define MASKS_LANES 1
+#define SCALES_BY_EXPONENT
 #define IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #include "types.h"
 
@@ -14,6 +15,8 @@ INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 INLINE vf64 max_f64(vf64 a, vf64 b) { return _mm512_max_pd(a, b); }
 INLINE vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
 INLINE vf64 min_f64(vf64 a, vf64 b) { return _mm512_min_pd(a, b); }
+INLINE vf32 scale_f32(vf32 a, vf32 n) { return _mm512_scalef_ps(a, n); }
+INLINE vf64 scale_f64(vf64 a, vf64 n) { return _mm512_scalef_pd(a, n); }
 INLINE vi32 round_to_int(vf32 a) { return (vi32)_mm512_cvtps_epi32(a); }
 INLINE int any_lane(vi32 mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
 

@@ -2,6 +2,7 @@
 
    IN_REGISTER           stops the compiler from loading a vector again for each use
    fma, sqrt, max, min   for _f32 and _f64; max and min return their second argument if either is NaN
+   scale                 a * 2^n, for _f32 and _f64, if it defines SCALES_BY_EXPONENT
    round_to_int          to nearest even, for values that fit; NaN gives a value whose low 16 bits are 0
    any_lane              whether a comparison holds in some lane
    load_low, store_low   the first `size` bytes of a vector, touching no other memory
