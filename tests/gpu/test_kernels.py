@@ -123,6 +123,13 @@ def test_stores_round_to_even_and_saturate(cuda, dtype):
     check(cuda, pdkit.conv, FORWARD, x, ONE, dtype=dtype)
 
 
+@pytest.mark.parametrize("last", [False, True])
+def test_pre_ops(cuda, rng, last):
+    x, w, shift = (small_integers(rng, shape) for shape in [(2, 3, 5, 6), (4, 3, 3, 3), (2, 3, 1, 1)])
+    pre_ops = [pdkit.Eltwise("abs"), pdkit.Binary("add", shift)]
+    check(cuda, pdkit.conv, FORWARD, in_layout(x, last), w, padding=1, pre_ops=pre_ops)
+
+
 def test_float32_keeps_its_precision(cuda, rng):
     x, w = rng.standard_normal((1, 32, 6, 6), np.float32), rng.standard_normal((16, 32, 3, 3), np.float32)
     check(cuda, pdkit.conv, FORWARD, x, w, compare=functools.partial(assert_close, tolerance=2e-6))

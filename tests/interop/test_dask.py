@@ -96,6 +96,14 @@ def test_operands_on_both_sides_of_a_fused_depthwise(mode, seed):
     check(rng, layer, *(small_integers(rng, shape) for shape in [(2, 3, 13, 10), (2, 5, 13, 10), (5, 1, 5)]))
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_pre_ops_leave_the_padding_alone(mode):
+    rng = np.random.default_rng(0)
+    x, w, shift = (small_integers(rng, shape) for shape in [(2, 4, 11, 12), (3, 4, 3, 3), (2, 4, 1, 1)])
+    pre_ops = [pdkit.Eltwise("abs"), pdkit.Binary("add"), pdkit.Binary("add", np.float32(1))]
+    check(rng, pdkit.Conv(w, padding=2, padding_mode=mode, pre_ops=pre_ops, algorithm="direct"), x, shift)
+
+
 def test_an_empty_batch():
     rng = np.random.default_rng(0)
     check(rng, pdkit.Conv(np.ones((2, 3, 3))), np.ones((0, 3, 9)))
