@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import copyreg
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex, TypeVar
 
-from pdkit._arrays.dtypes import name_of, type_names
+from pdkit._arrays.dtypes import name_of
 from pdkit._arrays.intake import Array
 from pdkit._framework import dispatch, verbose
 from pdkit._framework.calls import Call
 from pdkit._framework.constants import Values
+from pdkit._framework.declarations import Needs, refusal
 from pdkit._framework.description import Description, log_choice
 from pdkit._framework.scratchpad import Scratchpad
 from pdkit._native.keys import is_plain
@@ -24,8 +24,6 @@ from pdkit.post_ops import frozen
 
 STATE_VERSION = 1
 
-# What an implementation must declare: features, and each input's type and device, after its name.
-_Needs = tuple[frozenset[str], tuple[tuple[str, str, str], ...]]
 
 _chosen: caches.Cache[Any] = caches.Cache(1024)
 
@@ -102,15 +100,14 @@ class PrimitiveDescriptor(Description):
             if not plain:
                 described(cls, problem)
             return chosen
-        generation, reasons = caches.generation, []
-        for candidate, outcome in cls._attempts(implementation, problem):
-            if not isinstance(outcome, str):
-                if verbose.enabled:
-                    log_choice(outcome)
-                chosen = _chosen.put(key, outcome, generation)
-                return outcome
-            reasons.append((candidate, outcome))
-        listed = "".join(f"\n  {candidate.__name__}: {reason}" for candidate, reason in reasons)
+        generation = caches.generation
+        attempts = cls._attempts(implementation, problem, stops=True)
+        if attempts and not isinstance(accepted := attempts[-1][1], str):
+            if verbose.enabled:
+                log_choice(accepted)
+            _chosen.put(key, accepted, generation)
+            return accepted
+        listed = "".join(f"\n  {candidate.__name__}: {reason}" for candidate, reason in attempts)
         raise Unimplemented(f"no implementation of {cls.__name__} accepts this problem:{listed}")
 
     @classmethod
@@ -132,7 +129,7 @@ class PrimitiveDescriptor(Description):
         """
         return [
             Verdict(candidate, candidate.__name__, *((False, outcome) if isinstance(outcome, str) else (True, None)))
-            for candidate, outcome in cls._attempts(implementation, problem)
+            for candidate, outcome in cls._attempts(implementation, problem, stops=False)
         ]
 
     def __call__(
@@ -208,41 +205,43 @@ class PrimitiveDescriptor(Description):
         return cls.execute is not Description.execute
 
     @classmethod
-    def _attempts(cls, implementation: Any, problem: dict[str, Any]) -> Iterator[tuple[type, Self | str]]:
-        """Each candidate with its instance, or with its reason for declining."""
-        if implementation is None:
-            devices = {value.device for value in problem.values() if type(value) is MemoryDesc}
-            candidates = dispatch.candidates(cls, devices.union(cls.devices))
-            if cls._is_implementation() and cls not in candidates:
-                candidates.append(cls)
-        elif isinstance(implementation, type) and issubclass(implementation, cls):
-            candidates = [implementation]
-        else:
-            raise InvalidArgument(f"implementation must be a subclass of {cls.__name__}, not {implementation!r}")
+    def _candidates(cls, implementation: Any, problem: dict[str, Any]) -> Sequence[Any]:
+        if implementation is not None:
+            if not (isinstance(implementation, type) and issubclass(implementation, cls)):
+                raise InvalidArgument(f"implementation must be a subclass of {cls.__name__}, not {implementation!r}")
+            return [implementation]
+        devices = [value.device for value in problem.values() if type(value) is MemoryDesc]
+        candidates = dispatch.candidates(cls, [*devices, *cls.devices])
+        if cls.execute is not Description.execute and cls not in candidates:
+            candidates.append(cls)
+        return candidates
+
+    @classmethod
+    def _attempts(cls, implementation: Any, problem: dict[str, Any], stops: bool) -> list[tuple[type, Self | str]]:
+        """Each candidate with its instance or its reason for declining, up to the first to accept if it ``stops``."""
+        candidates, attempts = cls._candidates(implementation, problem), []
         # Checking a problem costs more than most verdicts, so the candidates share one check where they can.
         shared = described(cls, problem) if cls.__init__ is PrimitiveDescriptor.__init__ else None
         needs = None if shared is None else shared._needs()
         for candidate in candidates:
             try:
                 if needs and candidate.__init__ is cls.__init__ and candidate.describe is cls.describe:
-                    instance = candidate.__new__(candidate)
-                    object.__setattr__(instance, "__dict__", shared.__dict__.copy())
-                    instance._settle(needs)
+                    outcome = object.__new__(candidate)
+                    object.__setattr__(outcome, "__dict__", shared.__dict__.copy())
+                    outcome._settle(needs)
                 else:
-                    instance = candidate(**problem)
-            except Unimplemented as refusal:
-                instance = str(refusal)
-            yield candidate, instance
+                    outcome = candidate(**problem)
+            except Unimplemented as declined:
+                outcome = str(declined)
+            attempts.append((candidate, outcome))
+            if stops and type(outcome) is not str:
+                break
+        return attempts
 
-    def _settle(self, needs: _Needs | None = None) -> None:
-        if not self._is_implementation():
+    def _settle(self, needs: Needs | None = None) -> None:
+        if type(self).execute is Description.execute:
             raise InvalidArgument(f"{self.name} does not define execute(); {self.name}.create(...) finds one that does")
-        if isinstance(self.supports, str):
-            raise InvalidArgument(f"{self.name}.supports must be a set of names, such as {{{self.supports!r}}}")
-        if isinstance(self.dtypes, str | type):
-            raise InvalidArgument(f"{self.name}.dtypes must be a collection of types, such as ({self.dtypes!r},)")
-        declared = frozenset(self.supports), tuple(self.dtypes), tuple(self.devices)
-        if reason := _refusal(needs or self._needs(), *declared):
+        if reason := refusal(self, needs or self._needs()):
             raise Unimplemented(reason)
         fields = self.__dict__
         scratchpad = fields["scratchpad"] = Scratchpad()
@@ -253,7 +252,7 @@ class PrimitiveDescriptor(Description):
             raise InvalidArgument(f"{self.name}.pack_key must be hashable, not {self.pack_key!r}") from None
         scratchpad._closed = fields["_frozen"] = True
 
-    def _needs(self) -> _Needs:
+    def _needs(self) -> Needs:
         inputs = self._typed_inputs().items()
         return self._features(), tuple([(name, name_of(desc.dtype), desc.device) for name, desc in inputs])
 
@@ -270,7 +269,8 @@ Kind = TypeVar("Kind", bound=PrimitiveDescriptor)
 
 def described(kind: type[Kind], problem: dict[str, Any]) -> Kind:
     """A checked problem, with no implementation behind it."""
-    descriptor = kind.__new__(kind, **problem)
+    descriptor = object.__new__(kind)
+    descriptor.__dict__["_constructor_arguments"] = (), problem
     descriptor.describe(**problem)
     return descriptor
 
@@ -281,17 +281,3 @@ def checked_call(descriptor: PrimitiveDescriptor, keywords: Mapping[str, Any], r
     packed, operands = arrays.pop("packed", None), arrays.pop("operands", ())
     values = Values(arrays.pop("scales", None), arrays.pop("zero_points", None), descriptor._taken_stage(arrays))
     return Call(descriptor, arrays, operands, values, packed, repacks)
-
-
-@functools.lru_cache(256)
-def _refusal(needs: _Needs, supports: frozenset[str], dtypes: tuple[Any, ...], devices: tuple[str, ...]) -> str | None:
-    """Why a class with these declarations declines, if it does."""
-    features, inputs = needs
-    if undeclared := features - supports:
-        return f"does not support {', '.join(sorted(undeclared))}"
-    for name, dtype, device in inputs:
-        if device not in devices and device.partition(":")[0] not in devices:
-            return f"{name} is on {device}, not {' or '.join(devices)}"
-        if dtype not in type_names(dtypes):
-            return f"{name} is {dtype}, not {' or '.join(type_names(dtypes))}"
-    return None

@@ -31,20 +31,20 @@ class Scratchpad:
     def __init__(self) -> None:
         self._regions: dict[tuple[str, ...], Region] = {}
         self._prefix: tuple[str, ...] = ()
-        self._root = self
+        self._parent: Scratchpad | None = None
         self._nbytes = 0
         self._closed = False
 
     @property
     def nbytes(self) -> int:
-        return self._root._nbytes
+        return (self._parent or self)._nbytes
 
     def book(
         self, name: str, shape: int | Iterable[int], dtype: DTypeLike = np.uint8, *, alignment: int = MIN_ALIGNMENT
     ) -> None:
         """Reserve an array, which each call then finds, uncleared, as ``ctx.scratchpad[name]``."""
-        shape = as_dims(shape if isinstance(shape, Iterable) else (shape,), f"the shape of {name!r}")
-        key, root, alignment = (*self._prefix, name), self._root, as_integer(alignment, "alignment")
+        shape = as_dims(shape if isinstance(shape, tuple | Iterable) else (shape,), f"the shape of {name!r}")
+        key, root, alignment = (*self._prefix, name), self._parent or self, as_integer(alignment, "alignment")
         try:
             dtype, _ = np.dtype(dtype), hash(name)
         except NOT_A_TYPE as error:
@@ -53,7 +53,7 @@ class Scratchpad:
             raise InvalidArgument(f"cannot book {name!r}: scratch memory is booked in configure()")
         if key in self._regions:
             raise InvalidArgument(f"scratch region {name!r} is booked twice")
-        if min(shape, default=0) < 0 or dtype.hasobject:
+        if (shape and min(shape) < 0) or dtype.hasobject:
             raise InvalidArgument(f"scratch region {name!r} cannot have shape {shape} and type {dtype}")
         if alignment < 1 or alignment & (alignment - 1):
             raise InvalidArgument(f"the alignment of {name!r} must be a power of two, not {alignment}")
@@ -64,7 +64,7 @@ class Scratchpad:
     def child(self, prefix: str) -> "Scratchpad":
         """The same bookings under a prefix, so that the parts of a primitive may use the same names."""
         child = Scratchpad()
-        child._regions, child._prefix, child._root = self._regions, (*self._prefix, prefix), self._root
+        child._regions, child._prefix, child._parent = self._regions, (*self._prefix, prefix), self._parent or self
         return child
 
     def region(self, name: str) -> Region | None:

@@ -57,8 +57,9 @@ class Direct(CpuConvolution):
         super().configure()
         self._layouts: list[tuple[str, Layout, table.Kernels]] = []
         sweep, self._bundle = self.sweep(), bundle_size(self)
-        inputs, outputs = (self._bundle * channels for channels in self.channels)
-        sweep = sweep._replace(groups=self.groups // self._bundle, in_channels=inputs, out_channels=outputs)
+        if self._bundle > 1:
+            inputs, outputs = (self._bundle * channels for channels in self.channels)
+            sweep = sweep.with_groups(self.groups // self._bundle, inputs, outputs)
         for kernels, staged_type in self._arithmetics():
             self._plan(sweep, kernels, staged_type)
 
@@ -90,7 +91,7 @@ class Direct(CpuConvolution):
             or (merged > 0 and (along.origin < 0 or along.last_position >= sweep.sizes[2]))
         )
         if merged:
-            sweep = sweep._replace(phases=(*sweep.phases[:2], [along._replace(taps=1)]), kernel=(*sweep.kernel[:2], 1))
+            sweep = sweep.with_merged_lines()
 
         all_vectors = ceil_div(sweep.out_channels, kernels.lanes)
         vectors = even_share(all_vectors, kernels.max_vectors)
@@ -156,7 +157,9 @@ class Direct(CpuConvolution):
 
 def bundle_size(problem: CpuConvolution) -> int:
     """How many narrow groups to treat as one, with zeros between them. Not for floats: zero times NaN is NaN."""
-    most = problem.lane_kernels.lanes // problem.channels[1] if problem.is_integer else 1
+    if not problem.is_integer:
+        return 1
+    most = problem.lane_kernels.lanes // problem.channels[1]
     return next((size for size in range(most, 1, -1) if problem.groups % size == 0), 1)
 
 

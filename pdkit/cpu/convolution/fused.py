@@ -65,7 +65,7 @@ class _Pointwise(DirectForward):
         return super().sweep(may_flatten=False)
 
     def choose_blocking(self, sweep: Sweep, layout: Layout, kernels: table.Kernels, staged: bool) -> Blocking:
-        return self._blocking._replace(parts=layout.panels, parts_per_job=1)
+        return Blocking(self._blocking.box, layout.panels, 1, True, self._blocking.workers)
 
 
 class _Banded(DepthwiseForward):
@@ -123,7 +123,7 @@ class FusedDepthwiseForward(NativeImplementation, TwoStepForward):
             for outputs, phases, size in zip(box, sweep.phases, sweep.sizes, strict=True)
         )
         blocking = Blocking(box, shape[1], panels * self._panel_channels, True, workers)
-        return _Pointwise(blocking._replace(box=band), **first), _Banded(blocking, **second)
+        return _Pointwise(Blocking(band, 1, 1, True, workers), **first), _Banded(blocking, **second)
 
     def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
         pairs = zip(self.parts, self.packed_pair(ctx), strict=True)

@@ -44,7 +44,8 @@ cdef class Driver:
         self.source.kernels, self.source.tensor = kernels.reals, tensor_of(source)
         self.batch, self.groups = source.shape[0], sweep.groups
         self.in_channels, self.out_channels = sweep.in_channels, sweep.out_channels
-        box, self.parts, self.parts_per_job, self.parts_outermost, self.workers = blocking
+        box, self.parts, self.parts_per_job = blocking.box, blocking.parts, blocking.parts_per_job
+        self.parts_outermost, self.workers = blocking.parts_outermost, blocking.workers
         self.jobs_per_place, self.places, self.taps = max(self.parts // self.parts_per_job, 1), self.batch, 1
 
         for axis in range(3):

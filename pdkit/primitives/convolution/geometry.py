@@ -37,16 +37,7 @@ class Window(NamedTuple):
         return tuple((total // 2, total - total // 2) for total in totals)
 
     def output_sizes(self, sizes: Dims) -> Dims:
-        padding, result = self.padding_for(sizes), []
-        for axis, (before, after) in enumerate(padding):
-            room = sizes[axis] + before + after - (self.kernel[axis] - 1) * self.dilation[axis] - 1
-            if room < 0:
-                raise InvalidArgument(
-                    f"kernel {self.kernel} with dilation {self.dilation} spans {self.reach}, "
-                    f"which does not fit the input {sizes} with padding {padding}"
-                )
-            result.append(room // self.stride[axis] + 1)
-        return tuple(result)
+        return _output_sizes(self, sizes)
 
     def transposed(self, sizes: Dims, output_padding: Any) -> "tuple[Window, Dims]":
         """The window and source sizes of the convolution whose backward data is this transposed convolution."""
@@ -65,6 +56,21 @@ class Window(NamedTuple):
         if min(*result, *sizes) < 1:
             raise InvalidArgument(f"input {sizes} with padding {self.padding} leaves no transposed result: {result}")
         return self._replace(padding=padding), result
+
+
+@functools.lru_cache(16)  # an operation asks, and then its descriptor does
+def _output_sizes(window: Window, sizes: Dims) -> Dims:
+    kernel, stride, dilation, _, _ = window
+    padding, result = window.padding_for(sizes), []
+    for axis, (before, after) in enumerate(padding):
+        room = sizes[axis] + before + after - (kernel[axis] - 1) * dilation[axis] - 1
+        if room < 0:
+            raise InvalidArgument(
+                f"kernel {kernel} with dilation {dilation} spans {window.reach}, "
+                f"which does not fit the input {sizes} with padding {padding}"
+            )
+        result.append(room // stride[axis] + 1)
+    return tuple(result)
 
 
 def _integer(value: Any, name: str, lowest: int) -> int:

@@ -1,0 +1,36 @@
+"""What an implementation's declarations say to a problem, before its own code is asked."""
+
+import functools
+from typing import Any
+
+from pdkit._arrays.dtypes import type_names
+from pdkit.errors import InvalidArgument
+
+# What an implementation must declare: features, and each input's type and device, after its name.
+Needs = tuple[frozenset[str], tuple[tuple[str, str, str], ...]]
+
+
+def refusal(implementation: Any, needs: Needs) -> str | None:
+    """Why a descriptor declines for its ``supports``, ``dtypes`` or ``devices``, if it does."""
+    supports, dtypes, devices = implementation.supports, implementation.dtypes, implementation.devices
+    if type(supports) is frozenset and type(dtypes) is tuple and type(devices) is tuple:
+        return _refusal(needs, supports, dtypes, devices)
+    if isinstance(supports, str):
+        raise InvalidArgument(f"{implementation.name}.supports must be a set of names, such as {{{supports!r}}}")
+    if isinstance(dtypes, str | type):
+        raise InvalidArgument(f"{implementation.name}.dtypes must be a collection of types, such as ({dtypes!r},)")
+    return _refusal(needs, frozenset(supports), tuple(dtypes), tuple(devices))
+
+
+@functools.lru_cache(256)
+def _refusal(needs: Needs, supports: frozenset[str], dtypes: tuple[Any, ...], devices: tuple[str, ...]) -> str | None:
+    """Why a class with these declarations declines, if it does."""
+    features, inputs = needs
+    if undeclared := features - supports:
+        return f"does not support {', '.join(sorted(undeclared))}"
+    for name, dtype, device in inputs:
+        if device not in devices and device.partition(":")[0] not in devices:
+            return f"{name} is on {device}, not {' or '.join(devices)}"
+        if dtype not in type_names(dtypes):
+            return f"{name} is {dtype}, not {' or '.join(type_names(dtypes))}"
+    return None
