@@ -9,17 +9,19 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
+from pdkit._framework.dispatch import register, unregister
 from pdkit._runtime.build_report import VERSION, configuration, show_config
 from pdkit._runtime.threads import set_num_threads
 from pdkit.cli import commands, display
 from pdkit.cli.files import BATCH, located
-from pdkit.cli.inputs import Overrides, read_layers
+from pdkit.cli.inputs import Overrides, needing_onnx, read_layers
 from pdkit.cli.layers import LAYOUTS
 from pdkit.cli.limits import check_size
 from pdkit.cli.progress import Progress
-from pdkit.errors import InvalidArgument
+from pdkit.errors import Error, InvalidArgument
 from pdkit.primitives.convolution.base import ALGORITHMS
 from pdkit.primitives.convolution.geometry import MAX_STEP
 from pdkit.testing.case import BASES
@@ -36,6 +38,7 @@ _COMMANDS = {
     "explain": "show which implementation takes each problem, and why the others decline",
     "check": "compare results with the reference; with --impl and no problems, run the whole test kit",
     "bench": "time each problem",
+    "run": "run an ONNX model",
 }
 _EXAMPLE = "example: pdkit bench mb1ic64ih56oc64kh3ph1 --dtype uint8"
 
@@ -47,16 +50,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, rest = parser.parse_known_args(argv)
     for word in rest:
-        if options.command == "info" or (word.startswith("-") and word != "-" and not word.startswith(BATCH)):
+        if options.command == "run" and not word.startswith("-"):
+            options.inputs.append(word)
+            continue
+        if options.command in ("info", "run"):
+            parser.error(f"{options.command} has no option {word.partition('=')[0]}")
+        if word.startswith("-") and word != "-" and not word.startswith(BATCH):
             parser.error(
                 f"{options.command} has no option {word.partition('=')[0]}, and of benchdnn's takes only --batch"
             )
         options.problems.append(word)
     try:
-        status = _info(options) if options.command == "info" else _run(options)
+        status = {"info": _info, "run": _run_model}.get(options.command, _run)(options)
         sys.stdout.flush()
         return status
-    except InvalidArgument as error:
+    except Error as error:
         print(f"pdkit: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
@@ -67,7 +75,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("pdkit", description="See what pdkit does with a convolution.", epilog=_EXAMPLE)
+    parser = argparse.ArgumentParser(
+        "pdkit", description="See what pdkit does with a layer or a model.", epilog=_EXAMPLE
+    )
     parser.add_argument("--version", action="version", version=f"pdkit {VERSION}")
     subparsers = parser.add_subparsers(dest="command", required=True)
     for name, summary in _COMMANDS.items():
@@ -75,7 +85,18 @@ def _parser() -> argparse.ArgumentParser:
         add("--json", action="store_true", help="print JSON")
         if name == "info":
             continue
-        add("problems", nargs="*", metavar="PROBLEM", help="a problem, a file of them, a verbose log, or - for stdin")
+        add("--algorithm", choices=ALGORITHMS, default="auto", help="default: auto")
+        add("--threads", type=int, metavar="N")
+        add("--shape", action="append", dest="shapes", metavar="[INPUT=]SHAPE", help="of a model's input: 1x3x64x64")
+        if name == "run":
+            _add_model_options(add)
+            continue
+        add(
+            "problems",
+            nargs="*",
+            metavar="PROBLEM",
+            help="a problem, a file of them, a log, a .onnx file, or - for stdin",
+        )
         add("--impl", metavar="MODULE:CLASS", help="use this subclass alone")
         add("--direction", choices=BASES, help="default: a log's, or --impl's, or forward")
         add("--dtype", metavar="TYPE", help="one type, or src:weights:dst; default: a log's, or float32")
@@ -83,12 +104,20 @@ def _parser() -> argparse.ArgumentParser:
         add("--bias", action=argparse.BooleanOptionalAction, help="default: a log's, or yes except for backward data")
         add("--post-ops", metavar="CHAIN", help="as in a log, such as sum+relu or binary_add:f32:15+clip:0:6")
         add("--batch-size", type=_within(int, 0, MAX_STEP), metavar="N", help="replace each problem's mb")
-        add("--algorithm", choices=ALGORITHMS, default="auto", help="default: auto")
         add("--pack-each-call", action="store_true", help="act as pdkit.conv does, and not as a layer")
-        add("--threads", type=int, metavar="N")
         if name == "bench":
             add("--seconds", type=_within(float, 0, 3600), default=0.2, help="for each problem; default: 0.2")
     return parser
+
+
+def _add_model_options(add: Callable[..., Any]) -> None:
+    add("model", metavar="MODEL", help="an ONNX file")
+    add("inputs", nargs="*", metavar="[INPUT=]FILE", help="a .npy file for each input; default: made up")
+    add("--save", type=Path, metavar="FILE", help="write the results to a .npz file, or the only one to a .npy file")
+    add("--profile", action="store_true", help="print the steps by time, with their implementations")
+    add("--check", action="store_true", help="compare the results with ONNX Runtime's")
+    add("--tolerance", type=_within(float, 0, 1e9), help="for --check; default: 0.001, or more for narrow types")
+    add("--impl", metavar="MODULE:CLASS", help="register this subclass first")
 
 
 def _within(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
@@ -106,6 +135,23 @@ def _info(options: argparse.Namespace) -> int:
     else:
         show_config()
     return OK
+
+
+def _run_model(options: argparse.Namespace) -> int:
+    with needing_onnx():
+        from pdkit.cli import run
+    if options.threads is not None:
+        set_num_threads(options.threads)
+    with contextlib.ExitStack() as stack:
+        if options.impl is not None:
+            stack.callback(unregister, register(_imported(options.impl)))
+        with _printing_aside():
+            report = run.run_model(options)
+    if options.json:
+        print(json.dumps({"configuration": configuration(), **report}, indent=2))
+    else:
+        print(*run.report_lines(report), sep="\n")
+    return _status({report["status"]})
 
 
 def _run(options: argparse.Namespace) -> int:

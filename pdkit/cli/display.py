@@ -24,7 +24,7 @@ def explanations(rows: Sequence[Row]) -> Iterator[str]:
             if candidate["accepted"] and candidate["name"] == row.get("implementation"):
                 verdict = f"CHOSEN: {row['algorithm']} algorithm, {row['scratchpad_bytes']:,} bytes of scratch memory"
             verdicts.append(["", candidate["name"], verdict])
-        yield from _aligned(verdicts)
+        yield from aligned(verdicts)
 
 
 def results(rows: Sequence[Row], timed: bool) -> Iterator[str]:
@@ -39,7 +39,7 @@ def results(rows: Sequence[Row], timed: bool) -> Iterator[str]:
         table.append([str(number), layer, str(row["count"]), setting, ran, *figures])
     if times and len(rows) > 1:
         table.append(["", "total of those timed, by count", "", "", "", *(_figure(total(rows, key)) for key in times)])
-    yield from _aligned(table, right={0, 2, *range(5, 5 + len(times))})
+    yield from aligned(table, right={0, 2, *range(5, 5 + len(times))})
 
     remarks = collections.defaultdict(list)
     for number, row in enumerate(rows, 1):
@@ -74,7 +74,7 @@ def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:.{3 if value < 10 else 1}f}"
 
 
-def _aligned(table: list[list[str]], right: Container[int] = ()) -> Iterator[str]:
+def aligned(table: list[list[str]], right: Container[int] = ()) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row))

@@ -1,5 +1,6 @@
-"""From the command's arguments (problems, files, logs) to checked layers."""
+"""From the command's arguments (problems, files, logs, models) to checked layers."""
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -32,14 +33,20 @@ class Overrides:
     bias: bool | None = None
     post_ops: str | None = None
     batch_size: int | None = None
+    shapes: Sequence[str] | None = None
 
 
 def read_layers(arguments: Sequence[str], overrides: Overrides, direction: str = "forward") -> list[Layer]:
     """Every layer, in order of first appearance. ``direction`` is the default for bare problems."""
+    if overrides.shapes and not any(map(_is_model, arguments)):
+        raise InvalidArgument("--shape is for the inputs of a .onnx file")
     merged: dict[object, Layer] = {}
     for argument in arguments:
-        place, lines, folder = _read(argument.removeprefix(BATCH))
-        layers = list(layers_in(lines, place, overrides, direction, folder))
+        if _is_model(argument):
+            place, layers = argument, list(_of_model(argument, overrides))
+        else:
+            place, lines, folder = _read(argument.removeprefix(BATCH))
+            layers = list(layers_in(lines, place, overrides, direction, folder))
         if not layers:
             raise InvalidArgument(f"{place}: there is no convolution in it")
         for layer in layers:
@@ -64,6 +71,28 @@ def layers_in(
             with located(where):
                 layer = _stated(word, overrides, direction)
             yield dataclasses.replace(layer, place=where)
+
+
+@contextlib.contextmanager
+def needing_onnx() -> Iterator[None]:
+    """Around an import that needs the extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InvalidArgument(str(error)) from None
+
+
+def _is_model(argument: str) -> bool:
+    return argument.lower().endswith(".onnx")
+
+
+def _of_model(path: str, overrides: Overrides) -> Iterator[Layer]:
+    with needing_onnx():
+        from pdkit.cli.model_layers import layers_of_model
+    for layer in layers_of_model(path, overrides.shapes or ()):
+        with located(layer.place):
+            layer = _logged(layer, overrides)
+        yield layer
 
 
 def _readable(lines: Sequence[str], place: str) -> list[tuple[str, Layer]]:
