@@ -10,14 +10,14 @@ import sys
 from pathlib import Path
 
 import pdkit
-from benchmarks import chart, conditions, contests, primitives, race, report, variants
+from benchmarks import chart, conditions, contests, networks, primitives, race, report, variants
 from benchmarks.problems import SUITES
 from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 OVER_SUITES = [race.race, contests.peers, contests.threads, variants.bfloat16]
-OTHERS = [contests.networks, contests.overhead, contests.istft, variants.fused, variants.core]
+OTHERS = [networks.networks, contests.converted, contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
 OTHERS += [primitives.primitives, primitives.grouped_weights]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}
@@ -62,6 +62,8 @@ def make_parser():
     parsers["race"].add_argument("--mode", choices=race.MODES, default="f32")
     parsers["race"].add_argument("--layout", choices=("last", "first"), default="last", help="where channels lie")
     parsers["peers"].add_argument("--dtype", choices=("float32", "float64"), default="float32")
+    parsers["networks"].add_argument("models", nargs="*", metavar="MODEL", help=networks.MODELS_HELP)
+    parsers["networks"].add_argument("--tolerance", type=float, help="as in pdkit run --check")
     parsers["primitives"].add_argument("name", nargs="?", choices=WORKLOADS, help="one primitive alone")
     parsers["primitives"].add_argument("--match", default="", help="only the rows whose names hold this text")
     parsers["scaling"].add_argument("name", nargs="?", choices=["convolution", *WORKLOADS], help="one primitive alone")

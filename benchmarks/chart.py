@@ -12,8 +12,7 @@ AHEAD, BEHIND = "#2a6f97", "#c8553d"
 def _bars(record):
     if record["part"] == "networks":
         rows = [Row(**row) for row in record["rows"]]
-        bars = [(row.name, peer, ratio) for row in rows for peer, ratio in ratios(row).items()]
-        return [(f"{name}: {peer}", ratio) for name, peer, ratio in bars if not peer.startswith("converted")]
+        return [(f"{row.name}: {peer}", ratio) for row in rows for peer, ratio in ratios(row).items()]
     name = record["title"].partition(" ")[2]
     # A peer that ran only some of a suite has no total for it.
     whole = {peer: figures for peer, figures in record["summary"].items() if figures["rows"] == len(record["rows"])}

@@ -2,7 +2,6 @@
 
 import ctypes
 import multiprocessing
-import re
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import numpy as np
 
 import pdkit
 from benchmarks.contestants.primitives import ours, plain_numpy
-from benchmarks.measure import Row, check, once, random, seconds
+from benchmarks.measure import Row, check, megabytes, once, random, seconds
 from benchmarks.problems import geometry, parse
 from benchmarks.workloads import GROWING
 from pdkit.primitives.convolution.reference import ReferenceForward
@@ -49,10 +48,6 @@ def new_size(options):
         yield Row(name, {"later": later, "first": first}, f"{extra * 1e6:.0f} us more")
 
 
-def _megabytes(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
-
-
 def _taller(text, factor, quick):
     """A convolution's layer, its input at a multiple of the height, and a check of the result."""
     return _setting(text, factor * (16 if quick else parse(text).in_size[0]))[1:]
@@ -74,9 +69,9 @@ def _time_and_memory(setting, quick):
     layer, x, verify = setting()
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory that is still resident
     Path("/proc/self/clear_refs").write_text("5")  # forget this process's peak so far, which making x set
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     y = layer(x)
-    growth = _megabytes("VmHWM") - before
+    growth = megabytes("VmHWM") - before
     verify(y)
     note = f"peak +{growth:.1f} MB for a result of {y.nbytes / 1e6:.1f}"
     return seconds({"": partial(layer, x, out=y)}, quick)[""], note

@@ -30,10 +30,9 @@ def threads(options):
     return _over_suite(targets, select(options), options.quick)
 
 
-def networks(options):
-    """Whole ResNet-50 and U-Net, array to logits, beside ONNX Runtime and eager PyTorch."""
-    targets = {"pdkit": "ours:network", "ONNX Runtime": "onnx_runtime:network", "PyTorch": "pytorch:network"}
-    with arena(targets | {"converted PyTorch": "pytorch:converted_network"}) as contestants:
+def converted(options):
+    """ResNet-50 and U-Net as PyTorch modules, converted to run on pdkit and as they are."""
+    with arena({"converted": "pytorch:converted_network", "PyTorch": "pytorch:network"}) as contestants:
         for name in graphs.NETWORKS:
             yield contest(contestants, name, (name, options.quick), options.quick, patience=3)
 

@@ -1,13 +1,12 @@
 """Test data, the check of results, and the timing method that every part uses."""
 
+import re
 import statistics
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-
-from pdkit._framework.layouts import allocate
-from pdkit.memory import MemoryDesc, dense_strides
 
 ROUNDS, ROUND_SECONDS = 7, 0.008
 # Slow calls are steadier, and stop at three rounds once this many seconds have gone.
@@ -25,6 +24,10 @@ class Row(NamedTuple):
 
 def random(rng, shape, dtype=np.float32, channels_last=False):
     """A random array that starts on a cache line."""
+    # Not at the top, so that the process of another engine has none of pdkit in its memory.
+    from pdkit._framework.layouts import allocate
+    from pdkit.memory import MemoryDesc, dense_strides
+
     dtype = np.dtype(dtype)
     array = allocate(MemoryDesc(shape, dtype, dense_strides(shape, dtype.itemsize, channels_last)))
     if dtype.kind in "iu":  # small enough that oneDNN does not saturate without VNNI
@@ -43,6 +46,11 @@ def check(name, got, wanted, tolerance=1e-4):
     allowed, error = 1 if integers else tolerance * np.abs(wanted).max(), np.abs(got - wanted).max()
     if not error <= allowed:
         raise SystemExit(f"{name}: results differ by {error:.3g}, allowed {allowed:.3g}")
+
+
+def megabytes(field):
+    """This process's resident memory: "VmRSS" now, or "VmHWM" at its peak."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def once(run):

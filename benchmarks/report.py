@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pdkit._runtime.build_report import configuration
 
-PACKAGES = ("torch", "onnxruntime", "scipy", "opencv-python", "opencv-python-headless")
+PACKAGES = ("torch", "onnxruntime", "openvino", "scipy", "opencv-python", "opencv-python-headless")
 
 
 def ratios(row):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import report
+from benchmarks import models, report
 from benchmarks.__main__ import EVERYTHING, PARTS, make_parser
-from benchmarks.measure import Row, check
+from benchmarks.measure import ROUNDS, Row, check
 
 pytestmark = pytest.mark.peers
 ROOT = Path(__file__).parents[1]
@@ -37,7 +38,7 @@ def quick(folder, line, **environment):
         ("race mobilenet_v2 --layout first --batch 2", ["oneDNN"]),
         ("peers filters", ["PyTorch", "ONNX Runtime", "SciPy", "OpenCV"]),
         ("peers resnet50 --dtype float64", ["PyTorch"]),
-        ("networks", ["ONNX Runtime", "PyTorch", "converted PyTorch"]),
+        ("converted", ["PyTorch"]),
         ("threads varied", ["1 thread"]),
         ("bfloat16 resnet50", ["float32"]),
         ("overhead", ["conv", "PyTorch"]),
@@ -60,6 +61,25 @@ def test_a_missing_peer_is_reported_and_the_rest_is_drawn(tmp_path):
     assert list(record["summary"]) == ["ONNX Runtime"]
     assert run("chart", "--results", tmp_path, "--output", tmp_path / "chart.svg").returncode == 0
     assert f">{record['summary']['ONNX Runtime']['total']:.2f}<" in (tmp_path / "chart.svg").read_text()
+
+
+def test_a_model_file_runs_on_the_input_beside_it(tmp_path):
+    from tests.interop.onnx.models import feed, network, onnx
+
+    onnx.save(network(), tmp_path / "small.onnx")
+    np.savez(tmp_path / "small.npz", **feed())
+    output, record = quick(tmp_path, f"networks {tmp_path / 'small.onnx'}")
+    assert list(record["rows"][0]["seconds"])[:2] == ["pdkit", "ONNX Runtime"]
+    assert re.search(r"small .* load and first run [\d.]+ \| .* s, peak \d+ \| .* MB", output)
+
+    done = run("networks", tmp_path / "small.onnx", "--quick", "--tolerance", 0)
+    assert (done.returncode, done.stderr[:32]) == (1, "small: pdkit and ONNX Runtime di")
+
+
+def test_no_length_is_spoken_twice():
+    rounds = [[feed["input"].size for feed in models.speech(number)] for number in range(ROUNDS + 1)]
+    assert len({sum(lengths) for lengths in rounds}) == 1
+    assert len(set(np.ravel(rounds))) == np.size(rounds)
 
 
 def test_the_full_run_covers_every_part():

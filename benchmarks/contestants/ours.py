@@ -6,25 +6,14 @@ import numpy as np
 
 import pdkit
 from benchmarks import graphs
-from examples.resnet import ResNet
 
 
 def _channels_last(x):
     return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
 
 
-def _pool(x):
-    rows = np.maximum(x[:, :, ::2], x[:, :, 1::2])
-    return np.maximum(rows[..., ::2], rows[..., 1::2])
-
-
 def _build(step):
-    if step.kind == "pool":
-        return _pool
-    if step.kind == "join":
-        return lambda *parts: np.concatenate(parts, axis=1)
-    kind = {"conv": pdkit.Conv, "enlarge": pdkit.ConvTranspose}[step.kind]
-    return kind(step.weights, step.bias, post_ops=[pdkit.Eltwise("relu")] * step.relu, **step.geometry)
+    return pdkit.Conv(step.weights, step.bias, post_ops=[pdkit.Eltwise("relu")] * step.relu, **step.geometry)
 
 
 def layer(problem, dtype):
@@ -39,13 +28,6 @@ def layer_on(threads, problem):
 
 
 layer_on_one, layer_on_two = partial(layer_on, 1), partial(layer_on, 2)
-
-
-def network(name, quick):
-    x = graphs.image(name, quick)
-    if name == "resnet50":
-        return {"last": (partial(ResNet(graphs.resnet50_weights()), x), lambda logits: logits[..., None, None])}
-    return {"last": partial(graphs.evaluator(graphs.steps_of(name), _build), _channels_last(x))}
 
 
 def kept_call(x, w):

@@ -1,21 +1,16 @@
-"""Whole networks agree with ONNX Runtime, with no fallback: two published ones, and PyTorch's exports of many kinds."""
+"""Whole networks agree with ONNX Runtime, with no fallback: three published ones, and PyTorch's exports of many kinds."""
 
 import io
 
 import numpy as np
 import pytest
 
+from benchmarks import models as published
 from tests.interop.onnx.models import assert_agrees, assert_results, ints, runtime, second_opinion
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
-
-
-def download(repository, name):
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download(repository, name)
 
 
 def assert_published_model_agrees(path, feeds, tolerance):
@@ -26,7 +21,7 @@ def assert_published_model_agrees(path, feeds, tolerance):
 
 
 def test_a_piper_voice():
-    path = download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    path = published.piper()
     hello = ints(1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2)
     without_noise = np.float32([0, 1, 0])
     feeds = [
@@ -35,10 +30,32 @@ def test_a_piper_voice():
     assert_published_model_agrees(path, feeds, 1e-3)
 
 
+def test_the_piper_package_speaks_with_only_the_import_replaced(monkeypatch):
+    from huggingface_hub import hf_hub_download
+
+    piper = pytest.importorskip("piper")
+    settings = hf_hub_download(published.VOICES, f"{published.VOICE}.json")
+
+    def spoken():
+        voice = piper.PiperVoice.load(published.piper(), settings)
+        sentences = voice.synthesize("Hello there. Goodbye.", piper.SynthesisConfig(noise_scale=0, noise_w_scale=0))
+        return type(voice.session), [sentence.audio_float_array for sentence in sentences]
+
+    _, wanted = spoken()
+    monkeypatch.setattr(piper.voice, "onnxruntime", runtime)
+    kind, got = spoken()
+    assert (kind, len(got)) == (runtime.InferenceSession, 2)
+    assert_results(got, wanted, 1e-3)
+
+
 def test_minilm():
     ids = np.array([[101, 7592, 2088, 999, 102], [101, 4937, 102, 0, 0]])
     feed = {"input_ids": ids, "attention_mask": (ids > 0).astype(np.int64), "token_type_ids": 0 * ids}
-    assert_published_model_agrees(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), [feed], 2e-5)
+    assert_published_model_agrees(published.minilm(), [feed], 2e-5)
+
+
+def test_resnet50():
+    assert_published_model_agrees(published.resnet50(), [published.photo()], 1e-4)
 
 
 class Network(nn.Module):

@@ -1,0 +1,77 @@
+"""Published models from Hugging Face, and inputs for them and for other ONNX files."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+EXPORTED_RESNET = ROOT / "build" / "resnet-50.onnx"
+VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+# The lengths of a spoken sentence, and of a written paragraph.
+PHONEMES, TOKENS = 100, 64
+
+
+def _download(repository, name):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(repository, name))
+
+
+def piper():
+    return _download(VOICES, VOICE)
+
+
+def minilm():
+    return _download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+def resnet50():
+    """Exported once, by a process that takes PyTorch's threads with it when it ends."""
+    if not EXPORTED_RESNET.exists():
+        subprocess.run([sys.executable, "-W", "ignore", "-m", __name__], cwd=ROOT, check=True)
+    return EXPORTED_RESNET
+
+
+def _export_resnet():
+    import torch
+    from transformers import ResNetForImageClassification
+
+    model = ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+    partial = EXPORTED_RESNET.with_suffix(".partial")
+    partial.parent.mkdir(exist_ok=True)
+    torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), partial, input_names=["pixel_values"], dynamo=False)
+    partial.replace(EXPORTED_RESNET)
+
+
+def photo():
+    return {"pixel_values": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+
+
+def sentence():
+    ids = np.random.default_rng(0).integers(1000, 20_000, (1, TOKENS))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def speech(number):
+    """Two feeds for round ``number``, whose lengths no other round has. Every round has the same total."""
+    ids = np.random.default_rng(0).integers(3, 130, (1, 2 * PHONEMES))
+    without_noise = np.float32([0, 1, 0])  # so that the engines can be compared
+    lengths = PHONEMES + number + 1, PHONEMES - number - 1
+    return [{"input": ids[:, :n], "input_lengths": np.int64([n]), "scales": without_noise} for n in lengths]
+
+
+def feed_beside(path):
+    """The arrays of NAME.npz or the one of NAME.npy, for NAME.onnx or NAME.int8.onnx. Others are made up."""
+    from pdkit.cli.models import make_feed
+
+    stem = path.with_name(path.name.partition(".")[0])
+    if stem.with_suffix(".npz").exists():
+        return dict(np.load(stem.with_suffix(".npz")))
+    single = stem.with_suffix(".npy")
+    return make_feed(str(path), [str(single)] if single.exists() else [], [])[0]
+
+
+if __name__ == "__main__":
+    _export_resnet()
