@@ -20,6 +20,7 @@ PUBLIC_MODULES = [
     ".rnn",
     ".testing",
     ".gpu",
+    ".interop.onnx",
     ".interop.torch",
     ".interop.dask",
 ]

@@ -106,4 +106,5 @@ class Builder:
         outer = [name for name in free if name not in self.constants]
         graphs = {name: self.graph(body, outer) for name, body in bodies.items()}
         attributes = {"function": function, "bodies": graphs, "keywords": {**keywords, "outer_count": len(outer)}}
-        return self.add_many(len(self.wanted), "numpy", *inputs, *outer, **attributes)
+        fallback = any(node.attributes.get("fallback") for body in bodies.values() for node in body.nodes)
+        return self.add_many(len(self.wanted), "numpy", *inputs, *outer, fallback=fallback, **attributes)

@@ -109,6 +109,10 @@ class RunOptions:
 def get_available_providers() -> list[str]:
     """The one provider there is, under the name that programs look for.
 
+    Returns
+    -------
+    list of str
+
     Examples
     --------
     >>> import pdkit.interop.onnx as onnxruntime
@@ -120,6 +124,10 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     """Where models run.
+
+    Returns
+    -------
+    str
 
     Examples
     --------

@@ -112,6 +112,14 @@ def test_the_fallback_is_marked_and_warns_once():
     assert [(warning.filename, "Det" in str(warning.message)) for warning in caught] == [(__file__, True)]
 
 
+@pytest.mark.filterwarnings("ignore:.*fallback")
+def test_a_branch_that_holds_a_fallback_is_marked():
+    text = """(float[2,2] x, bool flag) => (y) { y = If(flag) <
+        then_branch = a () => (float p) { p = Det(x) }, else_branch = b () => (float q) { q = ReduceSum(x) }> }"""
+    steps = runtime.InferenceSession(parsed(text)).explain({"x": normal(2, 2), "flag": np.array(True)})
+    assert [(step.op_types, step.fallback) for step in steps] == [(("If",), True)]
+
+
 def test_an_error_in_the_fallback_or_in_a_body_names_the_node():
     model, feed = one_node("Det", normal(2, 3))
     with pytest.raises(pdkit.Error, match=r"'tested' \(Det\)"):
