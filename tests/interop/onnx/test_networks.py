@@ -1,4 +1,4 @@
-"""Whole networks agree with ONNX Runtime, with no fallback: three published ones, and PyTorch's exports of many kinds."""
+"""Whole networks agree with ONNX Runtime, with no fallback: published ones, and PyTorch's exports of many kinds."""
 
 import io
 
