@@ -135,6 +135,10 @@ def special_arguments(name):
             return arrays | {"operands": [x], "scales": {"src": 1}, "zero_points": {"src": 1}}
         case "ConvolutionForward.pack":
             return {"weights": w.astype("i1"), "zero_points": None}
+        case "Elementwise":
+            return {"src": data, "dst": data, "attr": None}
+        case "Elementwise()":
+            return {"src": x, "dst": x.copy()}
         case "Eltwise":
             return {"name": "relu"}
         case "post_ops.prepare_binary_args" | "post_ops.extract_strategies" | "post_ops.strategies_present":

@@ -1,8 +1,9 @@
 """Between a caller's axes, a descriptor's, and the five that kernels know."""
 
 import functools
+import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pdkit._arrays.dtypes import DType
@@ -65,24 +66,68 @@ class Folded(NamedTuple):
 
     axes: tuple[int | None, ...]
     sizes: Dims
-    outer: list[tuple[int, int]]
+    outer: list[Any]
 
 
-def fold_axes(tensors: Sequence[Any], channel_axis: int | None) -> Folded:
-    """Merge the axes that follow on from each other in every tensor, in the memory order of the first.
+class Run(NamedTuple):
+    """Axes that follow on from each other in memory: the fastest of them, and the product of their sizes."""
 
-    Each has a ``shape`` and ``strides``. The others broadcast to the first. The channel axis stays apart.
+    axis: int | None
+    size: int
+
+
+NO_RUN = Run(None, 1)
+# A block with fewer elements than this takes longer to set up than to do.
+SMALL_BLOCK = 256
+
+
+def runs_of(tensors: Sequence[Any], axes: Iterable[int]) -> list[Run]:
+    """Merge those of ``axes``, which go from fastest to slowest, that follow on in every tensor.
+
+    Each tensor has a ``shape`` and ``strides``. The others broadcast to the first.
     """
-    shape, order = tensors[0].shape, tensors[0].strides
+    shape = tensors[0].shape
     strides = [[step * (size > 1) for size, step in zip(each.shape, each.strides, strict=True)] for each in tensors]
-    free = [axis for axis, size in enumerate(shape) if size != 1 and axis != channel_axis]
-    runs: list[tuple[int, int]] = []  # from the fastest to the slowest
-    for axis in sorted(free, key=lambda axis: abs(order[axis])):
-        if runs and all(each[axis] == each[runs[-1][0]] * runs[-1][1] for each in strides):
-            runs[-1] = runs[-1][0], runs[-1][1] * shape[axis]
+    runs: list[Any] = []
+    for axis in [axis for axis in axes if shape[axis] != 1]:
+        if runs and all(each[axis] == each[runs[-1].axis] * runs[-1].size for each in strides):
+            runs[-1] = Run(runs[-1].axis, runs[-1].size * shape[axis])
         else:
-            runs.append((axis, shape[axis]))
-    missing: list[tuple[Any, int]] = [(None, 1)] * 4
-    width, height, depth, image = (runs + missing)[:4]
-    five = image, (channel_axis, 1 if channel_axis is None else shape[channel_axis]), depth, height, width
-    return Folded(tuple([axis for axis, _ in five]), tuple([size for _, size in five]), runs[4:])
+            runs.append(Run(axis, shape[axis]))
+    return runs
+
+
+def fold_axes(result: Any, source: Any, operands: Sequence[Any], channel_axis: int | None) -> Folded:
+    """The arrays of one pass from ``source`` to ``result``, which goes in blocks of channels by width.
+
+    The width is the result's fastest run. Without a ``channel_axis``, the run that suits best takes that place.
+    """
+    axes = [axis for axis in range(result.ndim) if axis != channel_axis]
+    runs = runs_of([result, source, *operands], sorted(axes, key=lambda axis: abs(result.strides[axis])))
+    width = runs.pop(0) if runs else NO_RUN
+    if channel_axis is not None:
+        channels = Run(channel_axis, result.shape[channel_axis])
+    elif runs:
+        channels = _partner(width, runs, source.strides)
+        runs.remove(channels)
+    else:
+        channels = NO_RUN
+    return fold_runs([width, channels, *runs])
+
+
+def fold_runs(runs: list[Run]) -> Folded:
+    """The runs as the width, the channels, the height, the depth and the image, in that order."""
+    width, channels, height, depth, image = (runs + [NO_RUN] * 5)[:5]
+    axes, sizes = zip(image, channels, depth, height, width, strict=True)
+    return Folded(axes, sizes, runs[5:])
+
+
+def _partner(width: Run, others: list[Run], source_strides: Dims) -> Run:
+    """The second side of a block: where the source is fastest if that makes a transposition, or else the next run."""
+
+    def distance(run: Any) -> float:
+        return abs(source_strides[run.axis]) or math.inf
+
+    closest = min(others, key=distance)
+    chosen = closest if distance(closest) < distance(width) < math.inf else others[0]
+    return chosen if chosen.size * width.size >= SMALL_BLOCK else max(others, key=lambda run: run.size)

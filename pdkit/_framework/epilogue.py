@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from pdkit._arrays.intake import Array, as_array, check_one_device
 from pdkit._arrays.parameters import LARGEST_FLOAT32, checked_zero_points
 from pdkit._framework.axes import fold_axes
 from pdkit._framework.constants import NO_CONSTANTS, Constants
-from pdkit._framework.layouts import conformed
+from pdkit._framework.layouts import copy_as
 from pdkit._native import table
-from pdkit._native.entry import Arguments, Leeway
+from pdkit._native.entry import Argument, Arguments, Leeway
 from pdkit._native.epilogue import BoundEpilogue
 from pdkit._native.finishing import Finishing
 from pdkit.attributes import Attributes
@@ -150,8 +150,8 @@ class Epilogue:
     ) -> None:
         """Write ``result`` from a whole array of sums, in any layout. ``operands`` are those of the post-ops."""
         sums = self.checked_sums(sums)
-        layout = dense_of(sums, self.sums.dtype, "cpu")
-        sums = conformed(sums, layout)
+        if sums.dtype != self.sums.dtype or not sums.flags.aligned:
+            sums = copy_as(sums, dense_of(sums, self.sums.dtype, "cpu"))
         if np.may_share_memory(sums, result):
             sums = sums.copy("K")
         epilogue = self
@@ -160,12 +160,18 @@ class Epilogue:
             epilogue.is_exact = self.is_exact
 
         arguments = Arguments({"sums": sums, self.result_name: result}, operands)
-        source = arguments.read("sums", layout)
-        folded = fold_axes([sums, result, *operands], self.channel_axis)
-        bound = BoundEpilogue(epilogue, arguments, constants, folded.axes, leeway=Leeway.STRIDED_VIEWS)
-        kernels = table.kernels("f64" if self.real == FLOAT64 else "f32")
-        assert kernels is not None  # every instruction set has both
-        arguments.run(Finishing(kernels, bound, source, folded.axes, folded.sizes, folded.outer), None)
+        source = arguments.read("sums", self.sums, Leeway.STRIDED_VIEWS)
+        arguments.run(epilogue.pass_over(source, result, operands, arguments, constants), None)
+
+    def pass_over(
+        self, source: Argument, result: Array, operands: Sequence[Array], arguments: Arguments, constants: Any
+    ) -> Finishing:
+        """The entry that takes a whole array through the epilogue. It converts ``source`` to the sums' type."""
+        has_values = self.bias is not None or self.is_scaled
+        folded = fold_axes(result, source, operands, self.channel_axis if has_values else None)
+        bound = BoundEpilogue(self, arguments, constants, folded.axes, leeway=Leeway.STRIDED_VIEWS)
+        only_stores = not (has_values or self.attr.post_ops)
+        return Finishing(real_kernels(self.real), bound, source, folded, only_stores)
 
     def checked_sums(self, sums: Array) -> Array:
         sums = as_array(sums, "sums")
@@ -174,6 +180,13 @@ class Epilogue:
         if self.is_integer and not is_integer(sums.dtype):
             raise InvalidArgument(f"ctx.finish takes integer sums for 8-bit inputs, not {sums.dtype}")
         return sums
+
+
+def real_kernels(accumulator: DType) -> table.Kernels:
+    """The build whose reals suit sums of this type."""
+    kernels = table.kernels("f64" if accumulator == FLOAT64 else "f32")
+    assert kernels is not None  # every instruction set has both
+    return kernels
 
 
 def misplaced(entry: Stage) -> InvalidArgument:

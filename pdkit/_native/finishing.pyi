@@ -1,4 +1,4 @@
-from typing import final
+from typing import Any, final
 
 from pdkit._native.entry import Argument, Entry
 from pdkit._native.epilogue import BoundEpilogue
@@ -10,11 +10,5 @@ __test__: dict[str, str]
 @final
 class Finishing(Entry):
     def __init__(
-        self,
-        kernels: Kernels,
-        epilogue: BoundEpilogue,
-        sums: Argument,
-        axes: tuple[int | None, ...],
-        sizes: tuple[int, ...],
-        outer: list[tuple[int, int]],
+        self, kernels: Kernels, epilogue: BoundEpilogue, source: Argument, folded: Any, only_stores: bool
     ) -> None: ...

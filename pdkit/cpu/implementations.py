@@ -1,7 +1,9 @@
 """The built-in implementations. Each kind of primitive takes the first of its own that accepts."""
 
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
+from pdkit.cpu.elementwise import TiledElementwise
 from pdkit.primitives.convolution import reference
+from pdkit.primitives.elementwise.reference import ReferenceElementwise
 
 IN_ORDER: tuple[type, ...] = (
     depthwise.DepthwiseForward,
@@ -21,4 +23,6 @@ IN_ORDER: tuple[type, ...] = (
     weight_gradient.PlanarBackwardWeights,
     weight_gradient.DirectBackwardWeights,
     reference.ReferenceBackwardWeights,
+    TiledElementwise,
+    ReferenceElementwise,
 )

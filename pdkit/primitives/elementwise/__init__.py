@@ -1,0 +1,1 @@
+"""The epilogue as a primitive of its own."""
