@@ -10,6 +10,7 @@ from pdkit._framework.operation import Operation
 from pdkit._framework.options import Options
 from pdkit._graph.recorder import Recorder
 from pdkit._runtime import caches
+from pdkit.errors import Unimplemented
 
 
 class Primitive(NamedTuple):
@@ -28,6 +29,19 @@ class Primitive(NamedTuple):
 
 def call(
     recorder: Recorder, primitive: Primitive, inputs: Sequence[Any], operands: Sequence[Any], *outs: Array
+) -> None:
+    """A layer that cannot follow the program's fast algorithm makes its own choice."""
+    try:
+        _call(recorder, primitive, inputs, operands, outs)
+    except Unimplemented:
+        settings: Any = primitive.settings
+        if getattr(settings, "algorithm", "auto") in ("auto", "direct"):
+            raise
+        _call(recorder, primitive._replace(settings=settings._replace(algorithm="auto")), inputs, operands, outs)
+
+
+def _call(
+    recorder: Recorder, primitive: Primitive, inputs: Sequence[Any], operands: Sequence[Any], outs: Sequence[Array]
 ) -> None:
     """Constant parameters are packed once, and others in every run."""
     kind, settings, parameters, options, _, values = primitive
