@@ -98,6 +98,10 @@ cdef int run_jobs(Job job, void *context, Py_ssize_t count, int max_workers) exc
     cdef Loop loop
     cdef int worker, workers = 1
     cdef bint unfinished = count > 0
+    if count == 1:  # for a tiny problem, even reading the clock would show
+        with nogil:
+            job(context, 0, 0, -1)
+        return 0
     if max_workers > 1 and count > 1:
         workers = min(allowed_threads(), max_workers, count, MAX_WORKERS)
     loop.job, loop.context, loop.workers = job, context, workers

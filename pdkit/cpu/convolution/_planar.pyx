@@ -80,6 +80,9 @@ cdef class PlanarDriver(Driver):
         planes.data, planes.type = job.workspace + self.planes_at, self.staged_type
         planes.stride[1], planes.stride[4] = self.plane_bytes, self.unit
         stage_patch(&call.source, patch, job.phases, job.low, planes, job.image, channel, channels)
+        # Idle lanes read on past a plane. Stale bytes there may be subnormal, which slows some CPUs many times over.
+        for channel in range(channels):
+            memset(planes.data + channel * self.plane_bytes + patch.pixels * self.unit, 0, self.lanes * self.unit)
 
     cdef void list_taps(self, const Call *call, const Job *job, const Patch *patch, pd_tile *tile) noexcept nogil:
         """The tile's depth runs over input channels or, if a kernel line is longer, along that."""

@@ -22,6 +22,9 @@ from pdkit.cpu.engine.sweep import Sweep
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
 from pdkit.primitives.convolution.forward import ConvolutionForward
 
+# To transpose a square of vectors on the way in and another on the way out, as measured on Ice Lake.
+TRANSPOSE_CYCLES = 300
+
 
 class Planar(CpuConvolution):
     def configure(self) -> None:
@@ -61,6 +64,8 @@ class Planar(CpuConvolution):
         idle = min(round_up(width, lanes) * height, round_up(pitch * height, lanes)) / max(width * height, 1)
         moves = inputs * sweep.source_per_output * (5 if self.source.channels_last else 2) + outputs * 5
         planar = (taps * inputs * max(outputs * 0.7, 1.4) * idle + moves) / lanes
+        if self.source.channels_last and inputs > 1:  # a short line is transposed as slowly as a whole vector
+            planar += TRANSPOSE_CYCLES * max(lanes - width, 0) / (lanes * max(width, 1) * self.groups)
         per_unit = 1 if not self.is_integer else 4 if table.kernels("bytes") else 2
         bundle = bundle_size(self)
         return planar * bundle < taps * (ceil_div(inputs * bundle, per_unit) * 0.55 + 0.2) + 4
