@@ -38,9 +38,11 @@ def converted(options):
 
 
 def overhead(options):
-    """One call of a tiny layer, beside PyTorch's conv2d."""
+    """PyTorch's conv2d on a tiny problem, beside a layer with each channel_axis and beside the function."""
     rng = np.random.default_rng(0)
-    with arena({"Conv": "ours:kept_call", "conv": "ours:plain_call", "PyTorch": "pytorch:call"}) as contestants:
+    layers = {"Conv": "ours:kept_call", "channel_axis=-1": "ours:kept_call_last"}
+    functions = {"conv": "ours:plain_call", "new weights": "ours:plain_call_anew"}
+    with arena({"PyTorch": "pytorch:call"} | layers | functions) as contestants:
         for channels, size in [(1, 4), (8, 8)]:
             arrays = random(rng, (1, channels, size, size)), random(rng, (channels, channels, 3, 3))
             yield contest(contestants, f"{channels} channels, {size}x{size}", arrays, options.quick)

@@ -1,5 +1,6 @@
 """pdkit, through its public calls."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -34,8 +35,19 @@ def kept_call(x, w):
     return {"layer": partial(pdkit.Conv(w, padding=1), x)}
 
 
+def kept_call_last(x, w):
+    call = partial(pdkit.Conv(w, padding=1, channel_axis=-1), np.moveaxis(x, 1, -1).copy())
+    return {"layer": (call, lambda y: np.moveaxis(y, -1, 1))}
+
+
 def plain_call(x, w):
     return {"function": partial(pdkit.conv, x, w, padding=1)}
+
+
+def plain_call_anew(x, w):
+    """The weights differ from the last call's, in their lowest bits."""
+    weights = itertools.cycle([w, np.nextafter(w, 0)])
+    return {"function": lambda: pdkit.conv(x, next(weights), padding=1)}
 
 
 def inverse_stft(spectrum, basis, hop):

@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.string cimport memcmp
 
 from pdkit._native.buffers cimport borrow, empty, give_back, may_overlap
 from pdkit._native.entry cimport MAX_ARGUMENTS, Arguments, Entry, Leeway, usable_strides
@@ -11,8 +12,10 @@ import time
 
 from pdkit._arrays.overlap import check_disjoint
 from pdkit._framework import verbose
+from pdkit._framework.constants import CONSTANT_INPUTS
 from pdkit._framework.context import Context
 from pdkit._framework.description import bind_constants, converted_input, log_run
+from pdkit._framework.dispatch import is_built_in
 from pdkit._framework.layouts import allocate, conforms, copy_as
 from pdkit._framework.native import NativeImplementation
 from pdkit._framework.scratchpad import Grantor
@@ -20,6 +23,14 @@ from pdkit._runtime import caches
 from pdkit.errors import InvalidArgument
 
 cnp.import_array()
+
+cdef enum:
+    # Packing small weights costs far more than comparing them, and a loop often calls a function with the same ones.
+    # So the latest plans without constants keep a copy of weights up to this size, and the entry that was made for it.
+    COMPARED_BYTES = 32 << 10
+    COMPARING_PLANS = 16
+
+cdef dict latest_entries = {}
 
 
 cdef Leeway leeway_of(supports) except *:
@@ -79,13 +90,20 @@ cdef class KeptEntry:
     cdef int count
     cdef int ports[MAX_ARGUMENTS]  # or -1, for a constant
     cdef char *constants[MAX_ARGUMENTS]
+    cdef dict copies  # of the weights and bias that it was made for, by port, if those come with each call
 
-    def __cinit__(self, Entry entry, Arguments arguments, tuple ports):
+    def __cinit__(self, Entry entry, Arguments arguments, tuple ports, dict copies):
         cdef int slot
         positions = {(<Port> port).key: position for position, port in enumerate(ports) if port is not None}
-        self.entry, self.count = entry, len(arguments.keys)
+        self.entry, self.count, self.copies = entry, len(arguments.keys), copies
         for slot in range(self.count):
             self.ports[slot], self.constants[slot] = positions.get(arguments.keys[slot], -1), arguments.addresses[slot]
+
+    cdef bint serves(self, list arrays) except -1:
+        for position, copy in self.copies.items():
+            if memcmp(cnp.PyArray_DATA(arrays[position]), cnp.PyArray_DATA(copy), cnp.PyArray_NBYTES(copy)):
+                return False
+        return True
 
     cdef int run(self, list arrays, buffer) except -1:
         cdef char *addresses[MAX_ARGUMENTS]
@@ -141,10 +159,10 @@ cdef class Plan:
 
     cdef object run(self, tuple given, values, scratch):
         cdef list arrays = self.complete(given)
-        cdef KeptEntry kept = self.kept
+        cdef KeptEntry kept = self.kept if self.constants is not None else latest_entries.get(self)
         started = time.perf_counter() if verbose.enabled else None
         buffer = borrow(self.scratch_bytes) if scratch is None else scratch
-        if kept is not None and values is None and scratch is None:
+        if kept is not None and values is None and scratch is None and (kept.copies is None or kept.serves(arrays)):
             kept.run(arrays, buffer)
         else:
             self.run_in_context(arrays, values, buffer)
@@ -193,6 +211,7 @@ cdef class Plan:
         operands = self.gather(given, arrays, stand_ins)
         if self.prepare is not None:
             operands = self.prepare(arrays, operands)
+        copies = self.copy_constants(arrays) if constants is None and values is None else None
         if constants is None or values is not None:
             constants = bind_constants(descriptor, arrays, values, None if constants is None else constants.packed)
 
@@ -201,13 +220,34 @@ cdef class Plan:
             arguments = Arguments(arrays, operands)
             entry = descriptor.make_entry(ctx, arguments)
             arguments.run(entry, buffer)
-            if self.is_in_place and constants is self.constants and arguments.scratch_bytes <= self.scratch_bytes:
-                self.kept = KeptEntry(entry, arguments, self.ports)
+            if self.is_in_place and arguments.scratch_bytes <= self.scratch_bytes:
+                if constants is self.constants:
+                    self.kept = KeptEntry(entry, arguments, self.ports, None)
+                elif copies is not None:
+                    remember(self, KeptEntry(entry, arguments, self.ports, copies))
         else:
             descriptor.execute(ctx)
         for output, stand_in in stand_ins:
             output[...] = stand_in
         return 0
+
+    cdef dict copy_constants(self, dict arrays):
+        """Swap small weights and bias for copies that an entry may keep, and return those by port. Or else None."""
+        cdef dict positions = {}
+        cdef Port port
+        if not (self.is_native and self.is_in_place and is_built_in(type(self.descriptor))):
+            return None
+        for position, port in enumerate(self.ports):
+            if port is not None and port.key in CONSTANT_INPUTS:
+                array = arrays[port.key]
+                if port.axes is not None and port.axes.moved:
+                    return None
+                if not cnp.PyArray_IS_C_CONTIGUOUS(array) or cnp.PyArray_NBYTES(array) > COMPARED_BYTES:
+                    return None
+                positions[position] = port.key
+        for key in positions.values():
+            arrays[key] = cnp.PyArray_NewCopy(arrays[key], cnp.NPY_CORDER)
+        return {position: arrays[key] for position, key in positions.items()}
 
     cdef tuple gather(self, list given, dict arrays, list stand_ins):
         """Put the arrays in the descriptor's form, and return the operands. A copied output goes in `stand_ins`."""
@@ -229,6 +269,13 @@ cdef class Plan:
             else:
                 arrays[port.key] = array
         return tuple(operands)
+
+
+cdef int remember(Plan plan, KeptEntry kept) except -1:
+    latest_entries[plan] = kept
+    if len(latest_entries) > COMPARING_PLANS:
+        latest_entries.pop(next(iter(latest_entries)), None)
+    return 0
 
 
 @cython.final

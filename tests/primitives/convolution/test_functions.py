@@ -177,3 +177,14 @@ def test_every_sum_reads_the_same_old_value(isa):
     x, w, old = integers((1, 3, 9), (17, 3, 1), (1, 17, 9))
     got = pdkit.conv(x, w, post_ops=[Sum(2), Eltwise("abs"), Sum(-0.5)], out=old.copy())
     assert_same(got, abs(reference_conv(x, w) + 2 * old) - old / 2)
+
+
+def test_every_change_of_small_weights_and_bias_is_seen():
+    x, w, bias = np.ones((1, 2, 3), "f4"), np.ones((1, 2, 3), "f4"), np.zeros(1, "f4")
+    assert [pdkit.conv(x, w, bias).item() for _ in range(3)] == [6, 6, 6]
+    w[-1, -1, -1] = 3
+    assert pdkit.conv(x, w, bias).item() == 8
+    bias[0] = 10
+    assert pdkit.conv(x, w, bias).item() == 18
+    same_bias, bias[0] = bias.copy(), np.nan
+    assert pdkit.conv(x, w.copy(), same_bias).item() == 18
