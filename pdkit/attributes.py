@@ -1,5 +1,7 @@
 """What a primitive does beyond its plain arithmetic. Attributes describe; the values arrive with each call."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -24,7 +26,22 @@ STATE_VERSION = 2
 
 @dataclass(frozen=True, init=False)
 class Scale:
-    """A scale: one value or one per channel, its type, and how many input channels share a value."""
+    """The description of a scale, in ``Attributes``. Its values arrive with each call.
+
+    Parameters
+    ----------
+    per_channel : bool
+        Whether each channel has its own value.
+    dtype : dtype
+        A floating-point type.
+    groups : tuple of int
+        The first is how many input channels share a value. Convolutions take none.
+
+    Examples
+    --------
+    >>> pdkit.Attributes(scales={"weights": pdkit.Scale(per_channel=True)}).scales["weights"].per_channel
+    True
+    """
 
     per_channel: bool
     dtype: DType
@@ -41,7 +58,18 @@ class Scale:
 
 @dataclass(frozen=True)
 class ZeroPoint:
-    """A zero point: one value or one per channel."""
+    """The description of a zero point, in ``Attributes``. Its values arrive with each call.
+
+    Parameters
+    ----------
+    per_channel : bool
+        Whether each channel has its own value.
+
+    Examples
+    --------
+    >>> pdkit.Attributes(zero_points={"src": pdkit.ZeroPoint()})
+    Attributes(zero_points={'src': ZeroPoint(per_channel=False)})
+    """
 
     per_channel: bool = False
 

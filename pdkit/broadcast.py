@@ -14,7 +14,13 @@ MAX_RANK = 12
 
 
 class Strategy(enum.Enum):
-    """The axes along which an operand varies. The comments give its shape for an N×C×H×W result."""
+    """The axes along which an operand varies. The API page gives each one's shape for an N×C×H×W result.
+
+    Examples
+    --------
+    >>> pdkit.broadcast.Strategy.PER_OC in pdkit.broadcast.DEFAULT_STRATEGIES
+    True
+    """
 
     SCALAR = 0  # 1×1×1×1
     PER_OC = 1  # 1×C×1×1
@@ -63,9 +69,25 @@ def _channels_first(dst: MemoryDesc) -> bool:
 
 
 def classify(rhs: MemoryDesc, dst: MemoryDesc, supported: Iterable[Strategy] = ALL_STRATEGIES) -> Strategy:
-    """The most specific of the ``supported`` strategies that reads ``rhs`` against ``dst``, or ``UNSUPPORTED``.
+    """The most specific strategy that reads an operand against a result.
 
-    Both have the same rank, and only ``rhs`` may stretch. Its type and strides do not matter.
+    Parameters
+    ----------
+    rhs : MemoryDesc
+        The operand. Its type and strides do not matter.
+    dst : MemoryDesc
+        The result, of the same rank. Only ``rhs`` may stretch.
+    supported : collection of Strategy
+
+    Returns
+    -------
+    Strategy
+        One of ``supported``, or ``UNSUPPORTED``.
+
+    Examples
+    --------
+    >>> pdkit.broadcast.classify(pdkit.MemoryDesc((1, 1, 1, 5), "f4"), pdkit.MemoryDesc((2, 3, 4, 5), "f4"))
+    <Strategy.PER_W: 7>
     """
     rhs_shape, dst_shape = _shape(rhs, "rhs"), _shape(dst, "dst")
     if len(rhs_shape) != len(dst_shape):
@@ -75,5 +97,19 @@ def classify(rhs: MemoryDesc, dst: MemoryDesc, supported: Iterable[Strategy] = A
 
 
 def output_dims(dst: MemoryDesc) -> Dims:
-    """``dst``'s shape, filled up with zeros to 12 entries."""
+    """A result's shape, filled up with zeros to 12 entries.
+
+    Parameters
+    ----------
+    dst : MemoryDesc
+
+    Returns
+    -------
+    tuple of int
+
+    Examples
+    --------
+    >>> pdkit.broadcast.output_dims(pdkit.MemoryDesc((2, 3), "f4"))
+    (2, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+    """
     return _shape(dst, "dst") + (0,) * (MAX_RANK - dst.ndim)

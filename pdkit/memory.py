@@ -1,5 +1,7 @@
 """Descriptions of arrays, without their data."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator
@@ -61,7 +63,22 @@ def _is_channels_last(shape: Dims, strides: Dims, itemsize: int) -> bool:
 
 
 class MemoryDesc:
-    """An array's shape, type and strides. Strides count bytes, as in NumPy, and default to C order."""
+    """An array without its data. It also has ``ndim``, ``size`` and ``channels_last``.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    dtype : dtype
+    strides : tuple of int, optional
+        In bytes, as in NumPy. The default is C order.
+    device : str
+        Such as "cpu" or "cuda:0".
+
+    Examples
+    --------
+    >>> pdkit.MemoryDesc((2, 3), "float32").strides
+    (12, 4)
+    """
 
     shape: Dims
     dtype: DType
@@ -100,7 +117,17 @@ class MemoryDesc:
 
     @classmethod
     def of(cls, array: Any) -> Self:
-        """Describe an array, or anything that converts to one."""
+        """Describe an array.
+
+        Parameters
+        ----------
+        array : array_like
+
+        Examples
+        --------
+        >>> pdkit.MemoryDesc.of(np.zeros((1, 8, 8, 3)).transpose(0, 3, 1, 2)).channels_last
+        True
+        """
         array = as_data(array, "array")
         return cls(array.shape, array.dtype, array.strides, device=array.device)
 

@@ -66,7 +66,20 @@ def _check_name(kind: str, name: object, known: Iterable[str]) -> None:
 
 @dataclass(frozen=True, init=False)
 class Eltwise:
-    """A function of each value. ``alpha`` and ``beta`` default to the algorithm's usual ones."""
+    """A post-op or pre-op that applies a function to each value.
+
+    Parameters
+    ----------
+    name : str
+        Such as "relu", "clip", "swish", "tanh" or "gelu_erf". The API page has them all, with their formulas.
+    alpha, beta : float, optional
+        The function's parameters, such as a leaky ReLU's slope or the bounds of "clip". They default to the usual ones.
+
+    Examples
+    --------
+    >>> pdkit.conv([[-2.0, 3.0]], [[[1.0]]], post_ops=[pdkit.Eltwise("relu", 0.5)]).tolist()
+    [[-1.0, 3.0]]
+    """
 
     name: str
     alpha: float
@@ -85,7 +98,18 @@ class Eltwise:
 
 @dataclass(frozen=True)
 class Sum:
-    """Adds ``scale * (old - zero_point)``, where ``old`` is what the output held before the call."""
+    """A post-op that adds ``scale * (old - zero_point)``, where ``old`` is what ``out`` held before the call.
+
+    Parameters
+    ----------
+    scale : float
+    zero_point : int
+
+    Examples
+    --------
+    >>> pdkit.conv([[1.0, 2.0]], [[[1.0]]], post_ops=[pdkit.Sum(10)], out=np.ones((1, 2))).tolist()
+    [[11.0, 12.0]]
+    """
 
     scale: float = 1
     zero_point: int = 0
@@ -97,7 +121,22 @@ class Sum:
 
 @dataclass(frozen=True)
 class Binary:
-    """Combines each value with ``scale * (operand - zero_point)``. An operand left out is passed with the call."""
+    """A post-op or pre-op that combines each value with ``scale * (operand - zero_point)``.
+
+    Parameters
+    ----------
+    name : {"add", "sub", "mul", "div", "max", "min", "ge", "gt", "le", "lt", "eq", "ne"}
+        A comparison gives 1 or 0.
+    operand : array_like, optional
+        It broadcasts to the values. Left out, it comes with each call of a layer. ``Attributes`` take a ``MemoryDesc``.
+    scale : float
+    zero_point : int
+
+    Examples
+    --------
+    >>> pdkit.conv([[1.0, 2.0]], [[[1.0]]], post_ops=[pdkit.Binary("mul", [10, 100])]).tolist()
+    [[10.0, 200.0]]
+    """
 
     name: str
     operand: Any = None
@@ -113,7 +152,18 @@ class Binary:
 
 @dataclass(frozen=True)
 class PRelu:
-    """Multiplies negative values by ``weights``. Weights left out are passed with the call."""
+    """A post-op or pre-op that multiplies negative values by ``weights``.
+
+    Parameters
+    ----------
+    weights : array_like, optional
+        They broadcast to the values. Left out, they come with each call of a layer.
+
+    Examples
+    --------
+    >>> pdkit.conv([[-4.0, 4.0]], [[[1.0]]], post_ops=[pdkit.PRelu([[0.25]])]).tolist()
+    [[-1.0, 4.0]]
+    """
 
     weights: Any = None
 
@@ -199,10 +249,25 @@ def with_operand(entry: Binary | PRelu, operand: Any) -> Binary | PRelu:
 
 
 def prepare_binary_args(post_ops: Sequence[PostOp], arguments: Mapping[int, T], *, offset: int = 0) -> list[T | None]:
-    """The operand of each Binary and PRelu entry, in chain order, or None where ``arguments`` has none.
+    """Pick out the operand of each Binary and PRelu entry.
 
-    ``arguments`` is keyed by position in the whole chain. For a later part of a chain, ``offset`` is the
-    position of its first entry.
+    Parameters
+    ----------
+    post_ops : list
+    arguments : dict
+        The operands, keyed by position in the whole chain.
+    offset : int
+        For a later part of a chain, the position of its first entry.
+
+    Returns
+    -------
+    list
+        In chain order, with None where ``arguments`` has none.
+
+    Examples
+    --------
+    >>> pdkit.post_ops.prepare_binary_args([pdkit.Eltwise("relu"), pdkit.Binary("add"), pdkit.PRelu()], {1: "skip"})
+    ['skip', None]
     """
     if not hasattr(arguments, "get"):
         raise InvalidArgument(f"arguments must be a dict keyed by position, not {type(arguments).__name__}")
@@ -211,7 +276,23 @@ def prepare_binary_args(post_ops: Sequence[PostOp], arguments: Mapping[int, T], 
 
 
 def operand_desc(entry: PostOp, dst: MemoryDesc) -> MemoryDesc:
-    """The description of a Binary or PRelu entry's operand, with dst's rank."""
+    """Describe the operand of an entry.
+
+    Parameters
+    ----------
+    entry : Binary or PRelu
+    dst : MemoryDesc
+        The result, whose rank the operand must have.
+
+    Returns
+    -------
+    MemoryDesc
+
+    Examples
+    --------
+    >>> pdkit.post_ops.operand_desc(pdkit.PRelu(np.ones((1, 3))), pdkit.MemoryDesc((2, 3), "f4")).shape
+    (1, 3)
+    """
     if not isinstance(entry, Binary | PRelu):
         raise InvalidArgument(f"{type(entry).__name__} has no operand; Binary and PRelu do")
     if entry.operand is None:
@@ -223,13 +304,46 @@ def operand_desc(entry: PostOp, dst: MemoryDesc) -> MemoryDesc:
 
 
 def extract_strategies(post_ops: Sequence[PostOp], dst: MemoryDesc) -> list[Strategy]:
-    """How each Binary and PRelu entry's operand broadcasts against ``dst``, in chain order."""
+    """How each Binary and PRelu entry's operand broadcasts against the result.
+
+    Parameters
+    ----------
+    post_ops : list
+    dst : MemoryDesc
+
+    Returns
+    -------
+    list of Strategy
+        In chain order.
+
+    Examples
+    --------
+    >>> pdkit.post_ops.extract_strategies([pdkit.PRelu(np.ones((1, 1)))], pdkit.MemoryDesc((2, 3), "f4"))
+    [<Strategy.SCALAR: 0>]
+    """
     chain = as_chain(post_ops)
     return [classify(operand_desc(entry, dst), dst) for entry in chain if isinstance(entry, Binary | PRelu)]
 
 
 def strategy_present(strategies: Iterable[Strategy], strategy: Strategy) -> bool:
-    """Whether ``strategy`` is among those that ``extract_strategies`` returned."""
+    """Whether a list of strategies has this one.
+
+    Parameters
+    ----------
+    strategies : list of Strategy
+        As ``extract_strategies`` returns.
+    strategy : Strategy
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> from pdkit.broadcast import Strategy
+    >>> pdkit.post_ops.strategy_present([Strategy.SCALAR], Strategy.PER_OC)
+    False
+    """
     found = entries_of(strategies, "strategies")
     if found is None:
         raise InvalidArgument(f"strategies must be a list of Strategy members, not {strategies!r}")
@@ -237,6 +351,24 @@ def strategy_present(strategies: Iterable[Strategy], strategy: Strategy) -> bool
 
 
 def strategies_present(post_ops: Sequence[PostOp], dst: MemoryDesc, *strategies: Strategy) -> tuple[bool, ...]:
-    """For each of ``strategies``, whether some operand of the chain broadcasts that way."""
+    """For each of some strategies, whether an operand of the chain broadcasts that way.
+
+    Parameters
+    ----------
+    post_ops : list
+    dst : MemoryDesc
+    *strategies : Strategy
+
+    Returns
+    -------
+    tuple of bool
+
+    Examples
+    --------
+    >>> from pdkit.broadcast import Strategy
+    >>> chain, dst = [pdkit.PRelu(np.ones((1, 1)))], pdkit.MemoryDesc((2, 3), "f4")
+    >>> pdkit.post_ops.strategies_present(chain, dst, Strategy.SCALAR, Strategy.PER_OC)
+    (True, False)
+    """
     found = extract_strategies(post_ops, dst)
     return tuple(strategy_present(found, strategy) for strategy in strategies)

@@ -3,6 +3,8 @@
 States are 2-D float32 views, even when they hold quantised values. A row is contiguous, and rows may lie apart.
 """
 
+from __future__ import annotations
+
 from typing import Literal
 
 from pdkit import _core
@@ -33,10 +35,23 @@ def _states(array: Array, name: str) -> Array:
 def copy(
     src: Array, dst: Array, action: Literal["copy", "sum", "concat"] = "copy", saturate_to_u8: bool = False
 ) -> None:
-    """Set ``dst`` to ``0 + src``, or for ``"sum"`` to ``dst + src``.
+    """Set ``dst`` to ``0 + src``, or to ``dst + src``.
 
-    ``"concat"`` is a copy, whose ``dst`` is a slice of the joined states. ``saturate_to_u8`` then rounds to even and
-    clamps to 0...255, with 0 for NaN.
+    Parameters
+    ----------
+    src, dst : ndarray
+        2-D float32, of one shape, with contiguous rows.
+    action : {"copy", "sum", "concat"}
+        "concat" is a copy, whose ``dst`` is a slice of the joined states.
+    saturate_to_u8 : bool
+        Then round to even and clamp to 0...255, with 0 for NaN.
+
+    Examples
+    --------
+    >>> states = np.float32([[200, 1]])
+    >>> pdkit.rnn.copy(np.float32([[100, 1.5]]), states, "sum", saturate_to_u8=True)
+    >>> states.tolist()
+    [[255.0, 2.0]]
     """
     if not isinstance(action, str) or action not in _ACTIONS:
         raise InvalidArgument(f"action must be one of {_ACTIONS}, not {action!r}")
@@ -58,10 +73,37 @@ def quantize(data: Array, multiplier: float, shift: float) -> None:
     """Set ``data`` to ``data * multiplier + shift``, rounded to even and clamped to 0...255, with 0 for NaN.
 
     The product is rounded to float32 before the shift is added.
+
+    Parameters
+    ----------
+    data : ndarray
+        2-D float32, with contiguous rows.
+    multiplier, shift : float
+
+    Examples
+    --------
+    >>> states = np.float32([[-1, 0.5, 9]])
+    >>> pdkit.rnn.quantize(states, 64, 128)
+    >>> states.tolist()
+    [[64.0, 160.0, 255.0]]
     """
     _convert(data, multiplier, shift, True)
 
 
 def dequantize(data: Array, multiplier: float, shift: float) -> None:
-    """Set ``data`` to ``(data - shift) / multiplier``."""
+    """Set ``data`` to ``(data - shift) / multiplier``.
+
+    Parameters
+    ----------
+    data : ndarray
+        2-D float32, with contiguous rows.
+    multiplier, shift : float
+
+    Examples
+    --------
+    >>> states = np.float32([[64, 160]])
+    >>> pdkit.rnn.dequantize(states, 64, 128)
+    >>> states.tolist()
+    [[-1.0, 0.5]]
+    """
     _convert(data, multiplier, shift, False)

@@ -1,5 +1,7 @@
 """Products of the source scale and the weights scales, worked out once per call in scratch memory."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Mapping
 from typing import Any, overload
@@ -64,7 +66,23 @@ def _values(values: ArrayLike | None, scale: Scale | None, name: str, count: int
 
 
 def needs_scale_copy(attr: Scales, *, adjust: float = 1, transpose: bool = False) -> bool:
-    """Whether ``precompute_scales`` has anything to work out, or can hand back one of its arguments."""
+    """Whether ``precompute_scales`` has anything to work out, or can hand back one of its arguments.
+
+    Parameters
+    ----------
+    attr : Attributes or dict of Scale
+    adjust, transpose
+        As ``precompute_scales`` will get them.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> pdkit.scales.needs_scale_copy({"src": pdkit.Scale(), "weights": pdkit.Scale()})
+    True
+    """
     return _needs_copy(*_described(attr), checked_number(adjust, "adjust"), transpose)
 
 
@@ -77,10 +95,31 @@ def book_precomputed_scales(
     adjust: float = 1,
     transpose: bool = False,
 ) -> None:
-    """Book room for ``count`` products under the name ``PRODUCTS``, if a copy is needed or ``force`` is set.
+    """In ``configure``: book room for products of scales under the name ``PRODUCTS``, if a copy is needed.
 
-    ``adjust`` and ``transpose`` are those that ``precompute_scales`` will get. Room that is already booked is shared
-    if it is enough: ``ctx.finish`` keeps its own products there.
+    Room that is already booked is shared if it is enough: ``ctx.finish`` keeps its own products there.
+
+    Parameters
+    ----------
+    scratchpad
+        The descriptor's.
+    scales : Attributes or dict of Scale
+    count : int
+        How many products there are, if the weights' scale is per channel.
+    force : bool
+        Book even if no copy is needed.
+    adjust, transpose
+        As ``precompute_scales`` will get them.
+
+    Examples
+    --------
+    >>> class Booking(pdkit.PrimitiveDescriptor):
+    ...     def configure(self):
+    ...         pdkit.scales.book_precomputed_scales(self.scratchpad, {"weights": pdkit.Scale(True)}, 40, adjust=2)
+    ...     def execute(self, ctx):
+    ...         pass
+    >>> Booking(inputs={}, outputs={}).scratchpad.region(pdkit.scales.PRODUCTS).shape
+    (40,)
     """
     if not isinstance(scratchpad, Scratchpad):
         raise InvalidArgument(f"scratchpad must be a descriptor's Scratchpad, not {type(scratchpad).__name__}")
@@ -126,13 +165,37 @@ def precompute_scales(
     adjust: float = 1,
     transpose: bool = False,
 ) -> Floats:
-    """``(src * weights) * adjust`` as a float32 vector. A scale that ``attr`` does not describe counts as 1.
+    """In ``execute``: ``(src * weights) * adjust``. A scale that ``attr`` does not describe counts as 1.
 
-    After ``weights`` come ``oc, attr``, or ``ic, oc, per_ic, per_oc, attr`` where scales may follow input channels
-    too. Then ``weights`` has a row for each group of input channels, and the result has a row for each input
-    channel, or with ``transpose`` for each output channel.
+    Parameters
+    ----------
+    scratchpad
+        The call's ``ctx.scratchpad``.
+    src, weights : array_like or None
+        The values of the two scales.
+    *form
+        ``oc, attr``, or ``ic, oc, per_ic, per_oc, attr`` where scales may follow input channels too. Then ``weights``
+        has a row for each group of input channels, and the result has a row for each input channel.
+    adjust : float
+    transpose : bool
+        Give the result a row for each output channel instead.
 
-    A single product comes 16 times over. If no copy is needed, the result is the array of the one scale that is set.
+    Returns
+    -------
+    ndarray
+        A float32 vector. A single product comes 16 times over. If no copy is needed, it is the array of the one scale
+        that is set.
+
+    Examples
+    --------
+    >>> described = {"src": pdkit.Scale(), "weights": pdkit.Scale(per_channel=True)}
+    >>> class Products(pdkit.PrimitiveDescriptor):
+    ...     def configure(self):
+    ...         pdkit.scales.book_precomputed_scales(self.scratchpad, described, 2)
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = pdkit.scales.precompute_scales(ctx.scratchpad, [0.5], [2, 8], 2, described)
+    >>> Products(inputs={}, outputs={"dst": pdkit.MemoryDesc((2,), "f4")})().tolist()
+    [1.0, 4.0]
     """
     if len(form) not in (2, 5):
         raise InvalidArgument(f"after weights come (oc, attr) or (ic, oc, per_ic, per_oc, attr), not {form}")

@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pdkit._framework import dispatch
 from pdkit._native import table
-from tests.support import using_isa
+from tests.support import using_isa, using_threads
 
 # The fixtures that property tests use set process-wide state, which may stay set from one example to the next.
 settings.register_profile(
@@ -20,6 +21,14 @@ def isa(request):
     """Runs the test once on each instruction set that this CPU has."""
     with using_isa(request.param):
         yield request.param
+
+
+@pytest.fixture
+def own_process_state(monkeypatch):
+    """Whatever an example registers, and any thread count that it sets, ends with it."""
+    monkeypatch.setattr(dispatch, "_registered", dispatch._registered.copy())
+    with using_threads(None):  # leaving also outdates the choices that it made
+        yield
 
 
 def pytest_report_header():

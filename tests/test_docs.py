@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pdkit._framework import dispatch
 from pdkit.post_ops import BINARY, ELTWISE
-from tests.support import PACKAGE, using_threads
+from tests.support import PACKAGE
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -66,14 +65,6 @@ def documented_in(module):
     """The names that begin a piece of code in a module's section of the API page."""
     section = prose(ROOT / "docs/api.md").partition(f"\n## `{module}`\n")[2].partition("\n## ")[0]
     return set(re.findall(r"`(\w*)[^`]*`", section))
-
-
-@pytest.fixture
-def own_process_state(monkeypatch):
-    """Whatever a page registers, and any thread count that it sets, ends with it."""
-    monkeypatch.setattr(dispatch, "_registered", dispatch._registered.copy())
-    with using_threads(None):  # leaving also outdates the choices that the page made
-        yield
 
 
 @pytest.mark.parametrize("page", list(pages_with_code()))

@@ -16,7 +16,28 @@ _built_in: dict[str, type] = {}
 
 
 def register(implementation: Class) -> Class:
-    """Put an implementation first in line. Returns it, so this also serves as a class decorator."""
+    """Put an implementation first in line, for every call. What it declines goes to the next.
+
+    Parameters
+    ----------
+    implementation : type
+        A subclass of a descriptor that defines ``execute``.
+
+    Returns
+    -------
+    type
+        The same class, so this also serves as a decorator.
+
+    Examples
+    --------
+    >>> @pdkit.register
+    ... class Ones(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 1
+    >>> pdkit.conv(np.zeros((1, 2), "f4"), np.zeros((1, 1, 1), "f4")).tolist()
+    [[1.0, 1.0]]
+    >>> pdkit.unregister(Ones)
+    """
     if not (isinstance(implementation, type) and getattr(implementation, "_is_implementation", bool)()):
         raise InvalidArgument(f"register takes a descriptor subclass that defines execute(), not {implementation!r}")
     _registered.insert(0, implementation)
@@ -25,7 +46,21 @@ def register(implementation: Class) -> Class:
 
 
 def unregister(implementation: type) -> None:
-    """Undo the latest ``register`` of an implementation."""
+    """Undo the latest ``register`` of an implementation.
+
+    Parameters
+    ----------
+    implementation : type
+
+    Examples
+    --------
+    >>> class Ones(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 1
+    >>> pdkit.unregister(pdkit.register(Ones))
+    >>> pdkit.conv(np.zeros((1, 2), "f4"), np.zeros((1, 1, 1), "f4")).tolist()
+    [[0.0, 0.0]]
+    """
     if not (isinstance(implementation, type) and implementation in _registered):
         raise InvalidArgument(f"{implementation!r} is not registered")
     _registered.remove(implementation)

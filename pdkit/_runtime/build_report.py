@@ -26,7 +26,14 @@ def configuration() -> dict[str, Any]:
 
 
 def show_config() -> None:
-    """Print the versions, the threads, and the instruction set and kernels in use."""
+    """Print the versions, the threads, and the instruction set and kernels in use.
+
+    Examples
+    --------
+    >>> pdkit.show_config()  # doctest: +ELLIPSIS
+    pdkit ...
+    instruction set ...
+    """
     for name, value in configuration().items():
         if name == "openmp":
             value = "yes" if value else "no: this is a serial build"

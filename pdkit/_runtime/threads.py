@@ -11,14 +11,34 @@ from pdkit.errors import InvalidArgument
 
 
 def get_num_threads() -> int:
-    """The number of threads that a large problem would get now."""
+    """The number of threads that a large problem would get now.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> pdkit.get_num_threads() >= 1
+    True
+    """
     return parallel.thread_count()
 
 
 def set_num_threads(count: int | None) -> None:
-    """Fix the number of threads for the whole process, or restore the default with None.
+    """Fix the number of threads for the whole process. Results do not depend on it, and other libraries do not feel it.
 
-    Results do not depend on it, and other libraries do not feel it.
+    Parameters
+    ----------
+    count : int or None
+        None restores the default.
+
+    Examples
+    --------
+    >>> pdkit.set_num_threads(1)
+    >>> pdkit.get_num_threads()
+    1
+    >>> pdkit.set_num_threads(None)
     """
     if count is not None and not (isinstance(count, numbers.Integral) and 1 <= int(count) <= parallel.MAX_THREADS):
         raise InvalidArgument(f"the thread count must be None or from 1 to {parallel.MAX_THREADS}, not {count!r}")

@@ -121,7 +121,22 @@ def allocate(shape: Dims, dtype: DType, strides: Dims, device: str) -> CudaArray
 
 
 def as_tensor(array: Any) -> torch.Tensor:
-    """The PyTorch tensor over an array that ``pack`` or ``execute`` was given."""
+    """The PyTorch tensor over an array that ``pack`` or ``execute`` was given.
+
+    Parameters
+    ----------
+    array : array_like
+
+    Returns
+    -------
+    torch.Tensor
+        It shares the memory of a GPU array, and of any other that PyTorch can describe.
+
+    Examples
+    --------
+    >>> pdkit.gpu.as_tensor(np.float32([1, 2]))
+    tensor([1., 2.])
+    """
     array = as_data(array, "array")
     if isinstance(array, CudaArray):
         return array.tensor

@@ -38,14 +38,38 @@ class GpuConvolution(Convolution):
 
 
 class GpuConvolutionForward(GpuConvolution, ConvolutionForward):
-    """Forward convolution on a GPU. A subclass's ``configure`` begins by calling this one."""
+    """Forward convolution on a GPU. A subclass's ``configure`` begins by calling this one.
+
+    Parameters
+    ----------
+    src, weights, bias, dst, stride, padding, dilation, groups, algorithm, reuses_weights, attr
+        As in ``ConvolutionForward``, with descriptions whose ``device`` is a GPU.
+
+    Examples
+    --------
+    >>> desc = pdkit.MemoryDesc((4, 4, 3), "f4", device="cuda:0")
+    >>> pdkit.gpu.GpuConvolutionForward.create(src=desc, weights=desc).dst.device
+    'cuda:0'
+    """
 
     def configure(self) -> None:
         self.require(self.zero_points_ok(), "the weights take one zero point, not one per channel")
 
 
 class GpuConvolutionBackwardData(GpuConvolution, ConvolutionBackwardData):
-    """Backward data and transposed convolution on a GPU. A subclass's ``configure`` begins by calling this one."""
+    """Backward data and transposed convolution on a GPU. A subclass's ``configure`` begins by calling this one.
+
+    Parameters
+    ----------
+    diff_src, weights, bias, diff_dst, stride, padding, dilation, groups, algorithm, reuses_weights, attr
+        As in ``ConvolutionBackwardData``, with descriptions whose ``device`` is a GPU.
+
+    Examples
+    --------
+    >>> desc = pdkit.MemoryDesc((4, 4, 3), "f4", device="cuda:0")
+    >>> pdkit.gpu.GpuConvolutionBackwardData.create(diff_src=desc, weights=desc, diff_dst=desc, padding=1).result.device
+    'cuda:0'
+    """
 
     def configure(self) -> None:
         self.require(self.zero_points_ok(), "backward data takes no zero point for the weights")
@@ -53,4 +77,16 @@ class GpuConvolutionBackwardData(GpuConvolution, ConvolutionBackwardData):
 
 
 class GpuConvolutionBackwardWeights(GpuConvolution, ConvolutionBackwardWeights):
-    """The gradients of the weights and the bias on a GPU."""
+    """The gradients of the weights and the bias on a GPU.
+
+    Parameters
+    ----------
+    src, diff_weights, diff_bias, diff_dst, stride, padding, dilation, groups, algorithm, attr
+        As in ``ConvolutionBackwardWeights``, with descriptions whose ``device`` is a GPU.
+
+    Examples
+    --------
+    >>> desc = pdkit.MemoryDesc((4, 4, 3), "f4", device="cuda:0")
+    >>> pdkit.gpu.GpuConvolutionBackwardWeights.create(src=desc, diff_weights=desc, diff_dst=desc, padding=1).kernel
+    (3,)
+    """

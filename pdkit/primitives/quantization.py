@@ -1,5 +1,7 @@
 """Affine quantisation, real = scale × (q − zero point)."""
 
+from __future__ import annotations
+
 import operator
 from typing import Any, SupportsIndex
 
@@ -72,10 +74,28 @@ def _convert(
 def quantize(
     x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike = 0, dtype: DTypeLike = np.uint8, *, axis: int | None = None
 ) -> Array:
-    """``round(x / scale) + zero_point``, clamped to ``dtype`` (uint8, int8 or int32), in ``x``'s memory order.
+    """``round(x / scale) + zero_point``, clamped to an integer type.
 
     As in ONNX's QuantizeLinear, the division is in float32 and ties round to even. NaN gives the zero point, which
-    stands for real 0. ``scale`` and ``zero_point`` are each one number, or one for each index along ``axis``.
+    stands for real 0.
+
+    Parameters
+    ----------
+    x : array_like
+    scale, zero_point : array_like
+        Each is one number, or one for each index along ``axis``.
+    dtype : {uint8, int8, int32}
+    axis : int, optional
+
+    Returns
+    -------
+    ndarray
+        In the memory order of ``x``.
+
+    Examples
+    --------
+    >>> pdkit.quantize([-1.0, 0.25, 100.0], 0.5, 128).tolist()
+    [126, 128, 255]
     """
     return _convert(as_float32(as_array(x, "x")), FLOAT32, _quantized_type(dtype, "dtype"), scale, zero_point, axis)
 
@@ -83,9 +103,25 @@ def quantize(
 def dequantize(
     q: ArrayLike, scale: ArrayLike, zero_point: ArrayLike = 0, *, axis: int | None = None
 ) -> NDArray[np.float32]:
-    """``scale * (q - zero_point)`` in float32 and in ``q``'s memory order. ``q`` is uint8, int8 or int32.
+    """``scale * (q - zero_point)``.
 
-    ``scale`` and ``zero_point`` are each one number, or one for each index along ``axis``.
+    Parameters
+    ----------
+    q : array_like
+        uint8, int8 or int32.
+    scale, zero_point : array_like
+        Each is one number, or one for each index along ``axis``.
+    axis : int, optional
+
+    Returns
+    -------
+    ndarray
+        float32, in the memory order of ``q``.
+
+    Examples
+    --------
+    >>> pdkit.dequantize(np.uint8([126, 255]), 0.5, 128).tolist()
+    [-1.0, 63.5]
     """
     q = as_array(q, "q")
     return _convert(q, _quantized_type(q.dtype, "q's type"), FLOAT32, scale, zero_point, axis)
@@ -94,10 +130,27 @@ def dequantize(
 def choose_quantization(
     data: ArrayLike, dtype: DTypeLike = np.uint8, *, axis: int | None = None, symmetric: bool = False
 ) -> tuple[Any, Any]:
-    """The ``(scale, zero_point)`` that spreads the range of ``data``, widened to include 0, over ``dtype``.
+    """The scale and zero point that spread the range of some data, widened to include 0, over an integer type.
 
-    They are a float and an int, or with ``axis`` a float32 vector and a ``dtype`` vector. ``symmetric`` puts the zero
-    point in the middle (0, or 128 for uint8) and leaves the lowest code unused. Data that is all 0 gets scale 1.
+    Parameters
+    ----------
+    data : array_like
+        If it is all 0, the scale is 1.
+    dtype : {uint8, int8, int32}
+    axis : int, optional
+        Choose for each index along it.
+    symmetric : bool
+        Put the zero point in the middle (0, or 128 for uint8), and leave the lowest code unused.
+
+    Returns
+    -------
+    scale, zero_point
+        A float and an int, or with ``axis`` a float32 vector and a ``dtype`` vector.
+
+    Examples
+    --------
+    >>> pdkit.choose_quantization([-10.0, 117.5])
+    (0.5, 20)
     """
     data, dtype = as_float32(as_array(data, "data")), _quantized_type(dtype, "dtype")
     symmetric = as_flag(symmetric, "symmetric")

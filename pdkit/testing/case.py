@@ -33,9 +33,27 @@ HAS_BFLOAT16 = "bfloat16" in np.sctypeDict
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """A problem and a way to call it. Tensors go by their part in the forward convolution, in every direction.
+    """A convolution and a way to call it. Tensors go by their part in the forward convolution, in every direction.
 
-    ``dtypes`` is for src, weights and dst, ``channels_last`` for src and dst, and ``bias`` is a type or None.
+    Parameters
+    ----------
+    direction : {"forward", "backward_data", "backward_weights"}
+    src, weights : tuple of int
+        Their shapes.
+    stride, padding, dilation, groups, attr, algorithm
+        As a descriptor takes them.
+    dtypes : tuple of str
+        For src, weights and dst.
+    bias : str, optional
+        Its type.
+    channels_last : tuple of bool
+        For src and dst.
+    call : {"plain", "views", "slices", "nan", "threads", "packed", "resized"}
+
+    Examples
+    --------
+    >>> pdkit.testing.Case("forward", (1, 2, 5), (3, 2, 2), stride=3).problem()["dst"].shape
+    (1, 3, 2)
     """
 
     direction: str

@@ -23,10 +23,31 @@ def check_implementation(
     tolerance: float | None = None,
     raise_on_failure: bool = True,
 ) -> Report:
-    """Run a subclass of a convolution descriptor on the kit's cases, or on ``cases``, against the reference.
+    """Run an implementation on seeded cases, against the reference.
 
-    Raises AssertionError, with the report as its message, if a case fails or none is accepted. ``tolerance`` is the
-    error allowed in floating-point work, as a fraction of the largest value.
+    Parameters
+    ----------
+    implementation : type
+        A subclass of one of pdkit's descriptors.
+    cases : list of Case, optional
+        In place of the kit's own, which follow what the class declares.
+    tolerance : float, optional
+        The error allowed in floating-point work, as a fraction of the largest value.
+    raise_on_failure : bool
+        Raise AssertionError, with the report as its message, if a case fails or none is accepted.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> class Zeros(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 0
+    >>> case = pdkit.testing.Case("forward", (1, 2, 5), (3, 2, 2))
+    >>> pdkit.testing.check_implementation(Zeros, [case], raise_on_failure=False)
+    <Report on Zeros: 0 passed, 0 declined, 1 failed>
     """
     check_class(implementation)
     _check_tolerance(tolerance)
@@ -41,9 +62,29 @@ def check_implementation(
 
 
 def parametrize_with_checks(implementations: Iterable[type], *, tolerance: float | None = None) -> Any:
-    """Decorate ``def test(check): check()`` to get a test for each topic of each class.
+    """A pytest decorator that makes a test for each topic of each class.
 
     A topic that the class declines is skipped. One more test fails if it declines them all.
+
+    Parameters
+    ----------
+    implementations : list of type
+    tolerance : float, optional
+        As in ``check_implementation``.
+
+    Returns
+    -------
+    decorator
+        For a test with the argument ``check``.
+
+    Examples
+    --------
+    >>> class Zeros(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 0
+    >>> @pdkit.testing.parametrize_with_checks([Zeros])
+    ... def test_implementation(check):
+    ...     check()
     """
     import pytest
 

@@ -14,7 +14,26 @@ from pdkit.testing.verify import Fault, reference_for, verify
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """``reason`` says why the implementation declined or failed."""
+    """What came of one case. Its ``reproducer`` is a program that runs the smallest case found that fails alike.
+
+    Attributes
+    ----------
+    implementation : type
+    case : Case
+    status : {"passed", "declined", "failed"}
+    reason : str
+        Why the implementation declined or failed.
+
+    Examples
+    --------
+    >>> class Zeros(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 0
+    >>> case = pdkit.testing.Case("forward", (1, 2, 5), (3, 2, 2))
+    >>> report = pdkit.testing.check_implementation(Zeros, [case], raise_on_failure=False)
+    >>> report.failed[0].reason.partition(":")[0]
+    'dst is wrong'
+    """
 
     implementation: type
     case: Case

@@ -11,7 +11,23 @@ _SHOWN_REASONS, _SHOWN_FAILURES = 6, 3
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """It is ``ok``, and true, if nothing failed and something passed."""
+    """What ``check_implementation`` found. It is ``ok``, and true, if nothing failed and something passed.
+
+    Attributes
+    ----------
+    implementation : type
+    passed, declined, failed : tuple of Outcome
+
+    Examples
+    --------
+    >>> class Zeros(pdkit.ConvolutionForward):
+    ...     def execute(self, ctx):
+    ...         ctx["dst"][...] = 0
+    >>> case = pdkit.testing.Case("forward", (1, 2, 5), (3, 2, 2))
+    >>> report = pdkit.testing.check_implementation(Zeros, [case], raise_on_failure=False)
+    >>> report.ok, len(report.failed)
+    (False, 1)
+    """
 
     implementation: type
     passed: tuple[Outcome, ...]

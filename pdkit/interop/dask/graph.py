@@ -24,9 +24,26 @@ Graph = dict[Any, Any]
 
 
 def apply(layer: Conv | ConvTranspose, x: da.Array, *operands: Any) -> da.Array:
-    """``layer(x, *operands)`` as a lazy Dask array, whose chunks follow those of ``x``, with all channels in one.
+    """``layer(x, *operands)``, block by block. Each task runs on one thread, since Dask has the others.
 
-    Operands are Dask or NumPy arrays, chunked in any way. Each task runs on one thread, since Dask has the others.
+    Parameters
+    ----------
+    layer : Conv or ConvTranspose
+    x : dask.array.Array
+    *operands : Dask or NumPy arrays
+        Chunked in any way.
+
+    Returns
+    -------
+    dask.array.Array
+        Lazy. Its chunks follow those of ``x``, with all channels in one.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> x = da.arange(6.0, chunks=2).reshape(1, 6)
+    >>> pdkit.interop.dask.apply(pdkit.Conv([[[1.0, 1.0]]]), x).compute().tolist()
+    [[1.0, 3.0, 5.0, 7.0, 9.0]]
     """
     if not isinstance(layer, Conv | ConvTranspose):
         raise InvalidArgument(f"layer must be a pdkit.Conv or ConvTranspose, not {type(layer).__name__}")

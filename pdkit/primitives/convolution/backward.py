@@ -14,7 +14,24 @@ from pdkit.primitives.convolution.geometry import check_shape, make_window
 
 
 class ConvolutionBackwardData(DataConvolution):
-    """diff_src from diff_dst and weights. With a bias and post-ops, this is transposed convolution."""
+    """diff_src from diff_dst and weights. With a bias and post-ops, this is transposed convolution.
+
+    Parameters
+    ----------
+    diff_src, weights, diff_dst : MemoryDesc
+        Shaped as the forward convolution's src, weights and dst.
+    bias : MemoryDesc, optional
+        One value for each channel of diff_src.
+    stride, padding, dilation, groups, algorithm, reuses_weights, attr
+        As in ``ConvolutionForward``.
+
+    Examples
+    --------
+    >>> two, three = pdkit.MemoryDesc((1, 1, 2), "f4"), pdkit.MemoryDesc((1, 1, 3), "f4")
+    >>> pd = pdkit.ConvolutionBackwardData.create(diff_src=three, weights=two, diff_dst=two)
+    >>> pd(diff_dst=np.float32([[[1, 1]]]), weights=np.float32([[[1, 2]]])).tolist()
+    [[[1.0, 3.0, 2.0]]]
+    """
 
     direction = "backward_data"
     _names = ("diff_src", "weights", "bias", "diff_dst")
@@ -57,7 +74,25 @@ class ConvolutionBackwardData(DataConvolution):
 
 
 class ConvolutionBackwardWeights(Convolution):
-    """diff_weights, and diff_bias if it is described, from src and diff_dst."""
+    """diff_weights, and diff_bias if it is described, from src and diff_dst.
+
+    Parameters
+    ----------
+    src, diff_weights, diff_dst : MemoryDesc
+        Floating point, and shaped as the forward convolution's src, weights and dst.
+    diff_bias : MemoryDesc, optional
+    stride, padding, dilation, groups, algorithm
+        As in ``ConvolutionForward``.
+    attr : Attributes, optional
+        With nothing but extras.
+
+    Examples
+    --------
+    >>> two, three = pdkit.MemoryDesc((1, 1, 2), "f4"), pdkit.MemoryDesc((1, 1, 3), "f4")
+    >>> pd = pdkit.ConvolutionBackwardWeights.create(src=three, diff_weights=two, diff_dst=two)
+    >>> pd(src=np.float32([[[1, 2, 3]]]), diff_dst=np.float32([[[1, 1]]])).tolist()
+    [[[3.0, 5.0]]]
+    """
 
     direction = "backward_weights"
     _names = ("src", "diff_weights", "diff_bias", "diff_dst")

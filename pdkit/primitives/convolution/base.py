@@ -22,6 +22,13 @@ class Convolution(PrimitiveDescriptor):
 
     The ``invariant_`` descriptions name the tensors by their part in the forward convolution, whether this
     direction reads them, writes them or deals with their gradients. Shapes are (N, C, *spatial).
+
+    Examples
+    --------
+    >>> src, weights = pdkit.MemoryDesc((1, 2, 5), "f4"), pdkit.MemoryDesc((4, 2, 3), "f4")
+    >>> pd = pdkit.ConvolutionForward.create(src=src, weights=weights, padding="same")
+    >>> isinstance(pd, pdkit.Convolution), pd.kernel, pd.padding, pd.invariant_dst.shape
+    (True, (3,), ((1, 1),), (1, 4, 5))
     """
 
     direction: ClassVar[str]

@@ -23,7 +23,27 @@ from pdkit.primitives.convolution.geometry import check_shape, make_window
 
 
 class ConvolutionForward(DataConvolution):
-    """dst = post-ops(src correlated with weights, plus bias). Left out, dst follows src's memory order."""
+    """dst = post-ops(src correlated with weights, plus bias). ``create`` finds an implementation.
+
+    Parameters
+    ----------
+    src, weights : MemoryDesc
+        (N, C, *spatial) and (out channels, C / groups, *kernel).
+    bias, dst : MemoryDesc, optional
+        Left out, dst follows the memory order of src.
+    stride, padding, dilation, groups, algorithm
+        As in ``conv``.
+    reuses_weights : bool
+        Whether you will pack the weights once, for many calls.
+    attr : Attributes, optional
+
+    Examples
+    --------
+    >>> x, w = np.float32([[[1, 2, 3]]]), np.float32([[[1, 1]]])
+    >>> pd = pdkit.ConvolutionForward.create(src=pdkit.MemoryDesc.of(x), weights=pdkit.MemoryDesc.of(w))
+    >>> pd(src=x, weights=w).tolist()
+    [[[3.0, 5.0]]]
+    """
 
     direction = "forward"
     _names = ("src", "weights", "bias", "dst")
