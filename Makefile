@@ -75,15 +75,20 @@ cross: build $(VENV)/has-test build/cross/driver
 	qemu-x86_64 -cpu Haswell-v4,check=off $(BIN)/python -m tests.emulated avx2
 	OPENBLAS_CORETYPE=Nehalem qemu-x86_64 -cpu Nehalem,check=off $(BIN)/python -m tests.emulated generic
 
+# The driver checks the shared kernels. The families are compiled and linked with it, as setup.py would for AArch64.
 CROSS_CC := aarch64-linux-gnu-gcc @$(KERNELS)/flags.txt -I$(KERNELS)
-build/cross/kernels.a: $(shell find $(KERNELS) -type f)
+FAMILIES := $(basename $(notdir $(wildcard $(KERNELS)/families/*.c)))
+build/cross/kernels.o: $(shell find $(KERNELS) -type f)
 	rm -rf $(@D) && mkdir -p $(@D)
-	awk '$$1 == "any" || $$1 == "aarch64" { for (n = split($$3, each, ","); n; n--) \
-	    print $$4, "-DISA=" $$2, "-DARITHMETIC=" each[n], "-o $(@D)/" $$2 "_" each[n] ".o" }' $(KERNELS)/builds.txt \
-	    | xargs -L1 -P$$(nproc) $(CROSS_CC) -c $(KERNELS)/kernels.c
-	aarch64-linux-gnu-ar rcs $@ $(@D)/*.o
+	awk -v families='$(FAMILIES)' ' \
+	    function build(folder, name) { print $$4, "-DISA=" $$2, "-DARITHMETIC=" each[n], folder name ".c", \
+	        "-o $(@D)/" name "_" $$2 "_" each[n] ".o" } \
+	    $$1 == "any" || $$1 == "aarch64" { for (n = split($$3, each, ","); n; n--) { build("$(KERNELS)/", "kernels"); \
+	        if (each[n] ~ /^f/) for (f = split(families, family); f; f--) build("$(KERNELS)/families/", family[f]) } }' \
+	    $(KERNELS)/builds.txt | xargs -L1 -P$$(nproc) $(CROSS_CC) -c
+	aarch64-linux-gnu-ld -r $(@D)/*.o -o $@
 
-build/cross/driver: tests/native/driver.c build/cross/kernels.a
+build/cross/driver: tests/native/driver.c build/cross/kernels.o
 	$(CROSS_CC) -O1 -Wall -static $(KERNELS)/table.c $^ -lm -o $@
 
 # The wheel is built from the sdist, so this tries both.
