@@ -98,4 +98,4 @@ def test_each_shortcoming_is_found():
         "it does not say what it returns",
         "its signature spells out NumPy's aliases",
     ]
-    assert "Expected:\n    3" in failed_examples(wrong)
+    assert "Got:\n    2" in failed_examples(wrong)

@@ -10,8 +10,8 @@ from pdkit._framework.descriptor import checked_call
 from pdkit.cli.layers import LAYOUTS, Layer
 from pdkit.errors import Unimplemented
 from pdkit.primitives.convolution.base import Convolution
-from pdkit.testing.arguments import make_arguments
 from pdkit.testing.case import BASES, Case
+from pdkit.testing.kinds.convolution.arguments import make_arguments
 from pdkit.testing.outcome import Outcome, attempt, declines, origin
 from pdkit.testing.verify import reference_for
 

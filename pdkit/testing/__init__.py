@@ -1,4 +1,4 @@
-"""Check an implementation of convolution against the reference."""
+"""Check an implementation against the reference."""
 
 from pdkit.testing.case import Case
 from pdkit.testing.checks import check_implementation, parametrize_with_checks

@@ -1,14 +1,15 @@
 """One problem to try an implementation on, as plain values."""
 
+import abc
 import contextlib
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from pdkit._arguments import is_one_of
-from pdkit._arrays.dtypes import DType, as_dtype
+from pdkit._arrays.dtypes import BYTES, DType, as_dtype
 from pdkit.attributes import NO_ATTRIBUTES, Attributes, changed_attributes
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, dense_strides
@@ -26,13 +27,53 @@ BASES: dict[str, type[Convolution]] = {
     base.direction: base for base in (ConvolutionForward, ConvolutionBackwardData, ConvolutionBackwardWeights)
 }
 PACKING_CALLS = ("packed", "resized")
-CALLS = ("plain", "views", "nan", "threads", *PACKING_CALLS)
+SPECIAL_VALUE_CALLS = ("nan", "infinity", "offset")
+CALLS = ("plain", "views", "transposed", "slices", *SPECIAL_VALUE_CALLS, "threads", *PACKING_CALLS)
+_CONVOLUTION_CALLS = tuple(call for call in CALLS if call not in ("infinity", "offset"))
 _LENGTHS = {"src": None, "weights": None, "dtypes": 3, "channels_last": 2}
 HAS_BFLOAT16 = "bfloat16" in np.sctypeDict
 
 
 @dataclasses.dataclass(frozen=True)
-class Case:
+class AnyCase(abc.ABC):
+    """What the kit asks of a case, whatever its primitive."""
+
+    if TYPE_CHECKING:  # each subclass has these fields, in an order of its own
+        attr: Attributes = dataclasses.field(kw_only=True, default=NO_ATTRIBUTES)
+        call: str = dataclasses.field(kw_only=True, default="plain")
+
+    @property
+    @abc.abstractmethod
+    def base(self) -> Any:
+        """The descriptor that its implementations derive from."""
+
+    @abc.abstractmethod
+    def problem(self) -> dict[str, Any]:
+        """The arguments of a descriptor."""
+
+    @abc.abstractmethod
+    def _sums_shape(self) -> Dims:
+        """The shape that the post-ops start from."""
+
+    @abc.abstractmethod
+    def _has_channels_last(self) -> bool:
+        """Whether the result has."""
+
+    @abc.abstractmethod
+    def _with_mixed_layouts(self) -> Self: ...
+
+    @abc.abstractmethod
+    def _typed(self, source: str, weights: str) -> Self: ...
+
+    @abc.abstractmethod
+    def _stored_as(self, result: str) -> Self: ...
+
+
+SomeCase = TypeVar("SomeCase", bound=AnyCase)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case(AnyCase):
     """A convolution and a way to call it. Tensors go by their part in the forward convolution, in every direction.
 
     Parameters
@@ -48,7 +89,7 @@ class Case:
         Its type.
     channels_last : tuple of bool
         For src and dst.
-    call : {"plain", "views", "slices", "nan", "threads", "packed", "resized"}
+    call : {"plain", "views", "transposed", "slices", "nan", "threads", "packed", "resized"}
 
     Examples
     --------
@@ -72,7 +113,10 @@ class Case:
     call: str = "plain"
 
     def __post_init__(self) -> None:
-        for name, value, allowed in ("direction", self.direction, tuple(BASES)), ("call", self.call, CALLS):
+        for name, value, allowed in (
+            ("direction", self.direction, tuple(BASES)),
+            ("call", self.call, _CONVOLUTION_CALLS),
+        ):
             if not is_one_of(value, allowed):
                 raise InvalidArgument(f"a Case's {name} must be one of {allowed}, not {value!r}")
         for name, length in _LENGTHS.items():
@@ -83,11 +127,15 @@ class Case:
         if self.call in PACKING_CALLS and self.direction == "backward_weights":
             raise InvalidArgument(f"a weight gradient has no weights to pack, so call cannot be {self.call!r}")
 
+    @property
+    def base(self) -> type[Convolution]:
+        return BASES[self.direction]
+
     def problem(self) -> dict[str, Any]:
         """The arguments of a descriptor."""
         sums, result = _shapes(self)
         dst = result if self.direction == "forward" else window_shape(self)
-        src_name, weights_name, bias_name, dst_name = BASES[self.direction]._names
+        src_name, weights_name, bias_name, dst_name = self.base._names
         problem: dict[str, Any] = {
             src_name: dense_desc(self.src, self.dtypes[0], self.channels_last[0]),
             weights_name: dense_desc(self.weights, self.dtypes[1]),
@@ -99,6 +147,25 @@ class Case:
             problem["reuses_weights"] = True
         geometry = {"stride": self.stride, "padding": self.padding, "dilation": self.dilation, "groups": self.groups}
         return {**problem, **geometry, "attr": self.attr, "algorithm": self.algorithm}
+
+    def _sums_shape(self) -> Dims:
+        return self.src if self.direction == "backward_data" else window_shape(self)
+
+    def _has_channels_last(self) -> bool:
+        return self.channels_last[1]
+
+    def _with_mixed_layouts(self) -> Self:
+        return changed(self, channels_last=(self.channels_last[0], not self.channels_last[0]))
+
+    def _typed(self, source: str, weights: str) -> Self:
+        result = self.dtypes[0 if self.direction == "backward_data" else 2] if self.attr.scales else "int32"
+        typed = dataclasses.replace(self, dtypes=(source, weights, source))
+        return typed._stored_as(result if source in BYTES else source)
+
+    def _stored_as(self, result: str) -> Self:
+        types = list(self.dtypes)
+        types[("backward_data", "backward_weights", "forward").index(self.direction)] = result
+        return dataclasses.replace(self, dtypes=(types[0], types[1], types[2]))
 
 
 def dtype_named(name: str) -> DType:
@@ -131,16 +198,16 @@ def _after(entry: Depthwise, shape: Dims) -> Dims:
 
 def _shapes(case: Case) -> tuple[Dims, Dims]:
     """The shapes that the post-ops start from and end with."""
-    sums = result = case.src if case.direction == "backward_data" else window_shape(case)
+    sums = result = case._sums_shape()
     for entry in case.attr.post_ops:
         result = _after(entry, result) if isinstance(entry, Depthwise) else result
     return sums, result
 
 
-def with_post_ops(case: Case, post_ops: Iterable[PostOp]) -> Case:
-    """The case with these post-ops, each operand resized to fit along the axes where its size is not 1."""
-    shape, chain = case.src if case.direction == "backward_data" else window_shape(case), []
-    for entry in post_ops:
+def _fitted(entries: Iterable[PostOp], shape: Dims) -> list[PostOp]:
+    """The entries for values of this shape, with each operand resized along the axes where its size is not 1."""
+    chain = []
+    for entry in entries:
         if isinstance(entry, Binary | PRelu):
             old = entry.operand
             sizes = tuple(1 if have == 1 else size for have, size in zip(old.shape, shape, strict=False))
@@ -152,14 +219,27 @@ def with_post_ops(case: Case, post_ops: Iterable[PostOp]) -> Case:
             entry = dataclasses.replace(entry, weights=weights, bias=bias)
             shape = _after(entry, shape)
         chain.append(entry)
-    return with_attributes(case, post_ops=chain)
+    return chain
 
 
-def with_attributes(case: Case, **changes: Any) -> Case:
+def with_post_ops(case: SomeCase, post_ops: Iterable[PostOp]) -> SomeCase:
+    """The case with these post-ops, whose operands are made to fit."""
+    return with_attributes(case, post_ops=_fitted(post_ops, case._sums_shape()))
+
+
+def with_attributes(case: SomeCase, **changes: Any) -> SomeCase:
     return dataclasses.replace(case, attr=changed_attributes(case.attr, **changes))
 
 
-def changed(case: Case, **changes: Any) -> Case:
+def changed(case: SomeCase, **changes: Any) -> SomeCase:
     """``dataclasses.replace``, after which the operands still fit."""
     case = dataclasses.replace(case, **changes)
+    if isinstance(case, Case) and case.attr.pre_ops:
+        source = window_shape(case) if case.direction == "backward_data" else case.src
+        return with_post_ops(with_attributes(case, pre_ops=_fitted(case.attr.pre_ops, source)), case.attr.post_ops)
     return with_post_ops(case, case.attr.post_ops)
+
+
+def smaller_counts(count: int, lowest: int) -> list[int]:
+    """Those that are worth trying in place of a count."""
+    return [value for value in sorted({lowest, count // 2, count - 1}) if lowest <= value < count]

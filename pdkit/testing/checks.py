@@ -10,15 +10,16 @@ import numpy as np
 
 from pdkit._arguments import as_flag, entries_of
 from pdkit.errors import InvalidArgument
-from pdkit.testing.case import BASES, Case
+from pdkit.testing.case import AnyCase
 from pdkit.testing.catalogue import Topic, topics
+from pdkit.testing.kinds import kind_of
 from pdkit.testing.outcome import Outcome, attempt, declines
 from pdkit.testing.report import Report
 
 
 def check_implementation(
     implementation: type,
-    cases: Iterable[Case] | None = None,
+    cases: Iterable[AnyCase] | None = None,
     *,
     tolerance: float | None = None,
     raise_on_failure: bool = True,
@@ -93,7 +94,7 @@ def parametrize_with_checks(implementations: Iterable[type], *, tolerance: float
         if report.failed:
             pytest.fail(str(report), pytrace=False)
         if not report.passed:
-            pytest.skip(f"declined: {report.declined[0].reason}")
+            pytest.skip(f"declined: {report.declined[0].reason}" if report.declined else "it suits no accepted shape")
 
     checks: dict[str, Callable[[], None]] = {}
     _check_tolerance(tolerance)
@@ -112,11 +113,7 @@ def check_topics(implementation: type, chosen: Iterable[Topic], tolerance: float
 
 
 def check_class(implementation: Any) -> None:
-    bases = tuple(BASES.values())
-    if not (isinstance(implementation, type) and issubclass(implementation, bases)):
-        raise InvalidArgument(
-            f"expected a subclass of {' or '.join(b.__name__ for b in bases)}, not {implementation!r}"
-        )
+    kind_of(implementation)
     if not implementation._is_implementation():
         raise InvalidArgument(f"{implementation.__name__} does not define execute()")
 
@@ -126,9 +123,9 @@ def _check_tolerance(tolerance: Any) -> None:
         raise InvalidArgument(f"tolerance must be at least 0 and below 1, not {tolerance!r}")
 
 
-def _checked(cases: Any) -> Iterator[Case]:
+def _checked(cases: Any) -> Iterator[AnyCase]:
     for case in cases if np.iterable(cases) else [None]:
-        if not isinstance(case, Case):
+        if not isinstance(case, AnyCase):
             raise InvalidArgument(f"cases must be a list of pdkit.testing.Case, not {cases!r}")
         yield case
 
@@ -139,7 +136,7 @@ def _outcomes(implementation: type, topic: Topic, tolerance: float | None) -> It
         return
     # Declined geometries are on record already, so a variation adds a refusal only if it finds nothing to run.
     accepted = (case for case in topic.cases() if not declines(implementation, case))
-    for case in list(itertools.islice(accepted, topic.enough)) or [next(topic.cases())]:
+    for case in list(itertools.islice(accepted, topic.enough)) or itertools.islice(topic.cases(), 1):
         yield attempt(implementation, case, tolerance)
 
 

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdkit._arrays.dtypes import FLOAT64, INT32, DType, is_integer, name_of
+from pdkit._arrays.dtypes import DType, is_integer, name_of
 from pdkit._arrays.intake import Array
 from pdkit.post_ops import Binary, Eltwise, PostOp
-from pdkit.primitives.convolution.base import Convolution, convolutions_of
 from pdkit.primitives.reference_epilogue import _EXACT
 
 # Five times the error of Winograd F(4x4, 3x3) in float32, and far below that of a missing product.
-_TOLERANCE, _FLOAT64_TOLERANCE = 1e-4, 1e-11
+TOLERANCE, FLOAT64_TOLERANCE = 1e-4, 1e-11
 # The largest gap between neighbouring values, relative to their size.
-_SPACING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+SPACING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 COMPARISONS = ("ge", "gt", "le", "lt", "eq", "ne")
 # Post-ops with a step or a pole, near which any rounding error grows large.
 _ROUGH = {"round", "log", "sqrt", "pow", "div", *COMPARISONS}
@@ -23,17 +22,9 @@ _OUTLIERS = 0.01
 _OTHER_WAY = 0.1
 
 
-def tolerance_for(problem: Convolution, tolerance: float | None) -> float:
-    """The error allowed, as a fraction of the largest value."""
-    chain, stages = problem.attr.post_ops, convolutions_of(problem)
-    exact = all(entry.name in _EXACT for entry in chain if isinstance(entry, Eltwise))
-    if exact and all(stage.accumulator_dtype == INT32 for stage in stages):
-        return 0
-    if tolerance is None:
-        tolerance = _FLOAT64_TOLERANCE if problem.accumulator_dtype == FLOAT64 else _TOLERANCE
-    if len(stages) > 1:  # the intermediate result may round the other way
-        tolerance += _SPACING.get(name_of(stages[0].result.dtype), 1 / 64)
-    return tolerance
+def is_exact(chain: Sequence[PostOp]) -> bool:
+    """Whether every entry is defined step by step, so that the same sums give the same bits."""
+    return all(entry.name in _EXACT for entry in chain if isinstance(entry, Eltwise))
 
 
 def is_rough(entry: PostOp) -> bool:
@@ -51,7 +42,7 @@ def mismatch(got: Array, wanted: Array, tolerance: float, nudged: Sequence[Array
 
     ``nudged`` holds the reference's results when a rough post-op is given a little less, and a little more.
     """
-    have, want = got.astype(np.float64), wanted.astype(np.float64)
+    have, want = np.atleast_1d(got.astype(np.float64), wanted.astype(np.float64))
     wrong = ~same(have, want)
     if tolerance:
         # The data makes values of about 1, so a result that is all near 0 has cancelled, and is no more precise.
@@ -83,7 +74,7 @@ def _explained(have: Array, want: Array, nudged: Sequence[Array], limit: Array) 
 
 
 def _rounding(values: Array, dtype: DType) -> Array | int:
-    return 1 if is_integer(dtype) else np.abs(values) * _SPACING[name_of(dtype)]
+    return 1 if is_integer(dtype) else np.abs(values) * SPACING[name_of(dtype)]
 
 
 def first_index(mask: Array) -> tuple[int, ...]:

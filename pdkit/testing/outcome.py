@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pdkit._runtime.lazy import Lazy
 from pdkit.errors import InvalidArgument, Unimplemented
 from pdkit.testing import reproducers
-from pdkit.testing.case import BASES, Case
-from pdkit.testing.verify import Fault, reference_for, verify
+from pdkit.testing.case import AnyCase
+from pdkit.testing.fences import Fault
+from pdkit.testing.kinds import kind_of
+from pdkit.testing.verify import reference_for, verify
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Outcome:
     """
 
     implementation: type
-    case: Case
+    case: AnyCase
     status: Literal["passed", "declined", "failed"]
     reason: str = ""
     _kind: str = dataclasses.field(default="", repr=False)
@@ -59,14 +61,14 @@ class Outcome:
         for case in reproducers.simpler_cases(self.case):
             try:
                 outcome = attempt(self.implementation, case, self._tolerance)
-            except InvalidArgument:  # the simpler case is no convolution
+            except InvalidArgument:  # the simpler case is itself wrong
                 continue
             if outcome._kind == self._kind:
                 return outcome
         return None
 
 
-def declines(implementation: type, case: Case) -> bool:
+def declines(implementation: type, case: AnyCase) -> bool:
     try:
         implementation(**case.problem())
     except Exception as error:  # any other is a failure, for ``attempt`` to report
@@ -81,10 +83,11 @@ def origin(error: Exception) -> str:
     return f"{type(error).__name__} in {hook.name}() at {Path(hook.filename).name}:{hook.lineno}"
 
 
-def attempt(implementation: Any, case: Case, tolerance: float | None = None) -> Outcome:
+def attempt(implementation: Any, case: AnyCase, tolerance: float | None = None) -> Outcome:
     """Run one case. Only a case that is itself wrong raises."""
-    if not issubclass(implementation, BASES[case.direction]):
-        raise InvalidArgument(f"{implementation.__name__} is {implementation.direction}, and the case {case.direction}")
+    if not issubclass(implementation, case.base):
+        own = kind_of(implementation).base.__name__
+        raise InvalidArgument(f"{implementation.__name__} is a {own}, and the case is for {case.base.__name__}")
     reference = reference_for(case)
     try:
         try:

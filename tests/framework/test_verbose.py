@@ -13,10 +13,10 @@ from pdkit.cli import log_attributes
 from pdkit.cli.inputs import Overrides, layers_in
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing import Case
-from pdkit.testing.arguments import make_arguments
 from pdkit.testing.case import with_post_ops
 from pdkit.testing.catalogue import topics
-from pdkit.testing.geometries import GEOMETRIES
+from pdkit.testing.kinds.convolution.arguments import make_arguments
+from pdkit.testing.kinds.convolution.geometries import GEOMETRIES
 
 SCRIPT = "import numpy as np, pdkit; pdkit.conv(np.ones((1, 2, 9), 'f'), np.ones((3, 2, 4), 'f'), stride=2)"
 
@@ -62,7 +62,7 @@ def test_attributes_read_back():
     uneven = pdkit.Depthwise(pdkit.MemoryDesc((8, 1, 3, 2), "float32"), stride=(2, 1), padding=((1, 2), 0))
     cases = [with_post_ops(Case("forward", (1, 2, 6, 6), (4, 2, 1, 1)), [pdkit.Eltwise("clip", 0, 1e9), uneven])]
     cases += [next(topic.cases()) for topic in topics(ReferenceForward)]
-    for case in cases:
+    for case in [case for case in cases if not case.attr.pre_ops]:  # those are left out, with a note
         field, notes = verbose.attributes_field(case.attr, case.problem().get("bias")), []
         read = log_attributes.apply(dataclasses.replace(case, attr=pdkit.Attributes(), bias=None), field, notes)
         assert (read.bias, notes) == (case.bias, [])

@@ -7,6 +7,7 @@ import numpy as np
 
 import pdkit
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights
+from pdkit.primitives.reference_epilogue import apply_chain
 
 
 class Windows(pdkit.ConvolutionForward):
@@ -284,6 +285,76 @@ class ForgetsToFlip(ReferenceBackwardData):
 
     def pack(self, weights, zero_points):
         return weights[..., ::-1]
+
+
+class PreOps(Windows):
+    """Correct, for the pre-ops that the kit has."""
+
+    supports = frozenset({"pre_ops", "post_ops"})
+
+    def padded(self, ctx):
+        src = apply_chain(self.attr.pre_ops, ctx["src"], iter(self.operands(ctx)))
+        return np.pad(src, ((0, 0), (0, 0), self.padding[0]))
+
+    def operands(self, ctx):
+        return ctx.operands
+
+
+class IgnoresPreOps(Windows):
+    supports = frozenset({"pre_ops"})
+
+
+class PadsBeforePreOps(PreOps):
+    def padded(self, ctx):
+        return apply_chain(self.attr.pre_ops, Windows.padded(self, ctx), iter(ctx.operands))
+
+
+class GivesAllSamplesOneOperand(PreOps):
+    def operands(self, ctx):
+        return [operand[:1] for operand in ctx.operands]
+
+
+class Slices(Windows):
+    """Correct, since NumPy follows any strides."""
+
+    supports = frozenset({"channel_slices"})
+
+
+class IgnoresPitch(Slices):
+    def padded(self, ctx):
+        src = np.lib.stride_tricks.as_strided(ctx["src"], strides=self.src.strides)
+        return np.pad(src, ((0, 0), (0, 0), self.padding[0]))
+
+
+class WritesBesideASlice(Slices):
+    def execute(self, ctx):
+        super().execute(ctx)
+        if ctx["dst"].size and self.dst.shape[2] > 1 and ctx["dst"].strides != self.dst.strides:
+            beside(ctx["dst"], self.dst.shape[1])[...] = 0
+
+
+class ScalesInPlace(Windows):
+    supports = frozenset({"scales"})
+    dtypes = ("int8",)
+
+    def execute(self, ctx):
+        super().execute(ctx)
+        if "weights" in ctx.scales:
+            beside(ctx.scales["weights"], 0)[...] *= 2
+
+
+class DropsAZeroPoint(Quantized):
+    def execute(self, ctx):
+        super().execute(ctx)
+        ctx.zero_points.pop("src", None)
+
+
+class NegatesZeroPointsInPack(Quantized):
+    def pack(self, weights, zero_points):
+        packed = super().pack(weights, zero_points)
+        if zero_points is not None:
+            beside(zero_points, 0)[...] *= -1
+        return packed
 
 
 def beside(array, index):

@@ -6,8 +6,8 @@ import pytest
 import pdkit
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing import Case, check_implementation
-from pdkit.testing.arguments import make_arguments
 from pdkit.testing.catalogue import topics
+from pdkit.testing.kinds.convolution.arguments import make_arguments
 from pdkit.testing.verify import reference_for
 from tests.testing.faulty import LosesNan
 

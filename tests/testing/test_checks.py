@@ -10,7 +10,7 @@ from pdkit.primitives.convolution.reference import ReferenceForward
 from pdkit.testing import Case, check_implementation, parametrize_with_checks
 from pdkit.testing.catalogue import topics
 from pdkit.testing.reproducers import program
-from tests.testing.faulty import DeclinesAll, LosesNan, Quantized, RoundsToHalf, SkipsAnElement, Windows
+from tests.testing.faulty import DeclinesAll, LosesNan, PreOps, Quantized, RoundsToHalf, SkipsAnElement, Slices, Windows
 
 
 @parametrize_with_checks([Windows])
@@ -18,7 +18,7 @@ def test_correct_implementation(check):
     check()
 
 
-@pytest.mark.parametrize("implementation", [Windows, Quantized])
+@pytest.mark.parametrize("implementation", [Windows, Quantized, PreOps, Slices])
 def test_report_counts_and_gives_reasons(implementation):
     report = check_implementation(implementation)
     assert report.ok
@@ -60,7 +60,7 @@ def test_parametrised_checks_fail_where_they_should():
             except pytest.skip.Exception:
                 continue
 
-    assert list(outcomes(LosesNan)) == ["LosesNan-float32_nan", "LosesNan-float32_nan_in_a_large_image"]
+    assert list(outcomes(LosesNan)) == ["LosesNan-float32_nan_in_a_large_image", "LosesNan-float32_nan"]
     assert list(outcomes(DeclinesAll)) == ["DeclinesAll-accepts_a_case"]
 
 
@@ -91,7 +91,10 @@ def test_every_kind_of_case_prints_as_itself():
     [
         ((int,), "expected a subclass"),
         ((pdkit.ConvolutionForward,), "does not define execute"),
-        ((Windows, [Case("backward_data", (1, 1, 3), (1, 1, 1))]), "Windows is forward"),
+        (
+            (Windows, [Case("backward_data", (1, 1, 3), (1, 1, 1))]),
+            "Windows is a ConvolutionForward, and the case is for ConvolutionBackwardData",
+        ),
         ((Windows, [Case("forward", (1, 1, 3), (1, 1, 5))]), "does not fit"),
     ],
 )

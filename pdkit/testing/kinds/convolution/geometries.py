@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pdkit.testing.case import Case
+from pdkit.testing.case import Case, smaller_counts, window_of
 
 _RANDOM_GEOMETRIES = 16
 
@@ -98,3 +98,35 @@ GEOMETRIES = tuple(
     for last in (False, True)
 )
 TYPICAL = 2 * len(_TYPICAL)
+
+
+def smaller_geometries(case: Case) -> Iterator[dict[str, Any]]:
+    """Changes to a case's fields that each lower one number, or drop an axis."""
+    (batch, _, *sizes), (outputs, inputs, *kernel), groups = case.src, case.weights, case.groups
+    counts = [groups, outputs // groups, inputs, batch, *sizes, *kernel]
+    for at, count in enumerate(counts):
+        for smaller in smaller_counts(count, 1):
+            new_counts = [*counts[:at], smaller, *counts[at + 1 :]]
+            groups, outputs, inputs, batch, *rest = new_counts
+            src, weights = (
+                (batch, groups * inputs, *rest[: len(sizes)]),
+                (groups * outputs, inputs, *rest[len(sizes) :]),
+            )
+            yield {"src": src, "weights": weights, "groups": groups}
+    window = window_of(case)
+    axes: dict[str, Any] = {"stride": window.stride, "dilation": window.dilation}
+    axes["padding"] = window.padding_for(case.src[2:])
+    for name, values in axes.items():
+        for at, value in enumerate(values):
+            if isinstance(value, int):
+                options: list[Any] = smaller_counts(value, 1)
+            else:
+                options = [(low, value[1]) for low in smaller_counts(value[0], 0)]
+                options += [(value[0], high) for high in smaller_counts(value[1], 0)]
+            yield from ({name: (*values[:at], option, *values[at + 1 :])} for option in options)
+    if len(sizes) > 1:
+        for at in range(len(sizes)):
+            tables = {"src": case.src, "weights": case.weights}
+            yield {name: shape[: at + 2] + shape[at + 3 :] for name, shape in tables.items()} | {
+                name: values[:at] + values[at + 1 :] for name, values in axes.items()
+            }

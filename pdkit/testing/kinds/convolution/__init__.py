@@ -1,0 +1,1 @@
+"""The kit's cases for convolution."""
