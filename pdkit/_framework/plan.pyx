@@ -60,6 +60,8 @@ cdef class Port:
     cdef int fit(self, array, Leeway leeway) except -1:
         """Settle what arrays like this one need."""
         desc = self.desc
+        if leeway == Leeway.CHANNEL_SLICES and str(self.key).endswith("weights"):  # they have no pixels
+            leeway = Leeway.DENSE
         if array is None and desc.device == "cpu":
             self.shape = desc.shape if self.axes is None else self.axes.outward_shape(desc.shape)
             self.strides = desc.strides if self.axes is None else self.axes.outward_shape(desc.strides)
