@@ -135,9 +135,9 @@ class Description:
         scales = _with_described_keys(values.scales, attr.scales, "scales")
         zero_points = _with_described_keys(values.zero_points, attr.zero_points, "zero_points")
         for key, scale in attr.scales.items():
-            name, count = f"scales[{key!r}]", self._quantized(key)[0] if scale.per_channel else 1
+            name = f"scales[{key!r}]"
             value = scales[key] if scale.dtype == FLOAT32 else as_array(scales[key], name).astype(scale.dtype)
-            scales[key] = _filled(checked_scales(value, name, count), count)
+            scales[key] = self._checked_scales(key, value, name)
         for key, zero_point in attr.zero_points.items():
             name, (channels, dtype) = f"zero_points[{key!r}]", self._quantized(key)
             count = channels if zero_point.per_channel else 1
@@ -145,6 +145,11 @@ class Description:
         if self._described_epilogue is not None:
             check_multipliers(scales)
         return Constants(constants, scales, zero_points, packed)
+
+    def _checked_scales(self, argument: str, value: Any, name: str) -> Array:
+        """An argument's scales as ``ctx.scales`` has them."""
+        count = self._quantized(argument)[0] if self.attr.scales[argument].per_channel else 1
+        return _filled(checked_scales(value, name, count), count)
 
     def _pack(self, constants: Constants) -> Any:
         weights = constants.arrays.get("weights")

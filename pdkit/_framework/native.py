@@ -12,6 +12,10 @@ class NativeImplementation(Description):
     ``execute`` is called like any other implementation, and may call this one.
     """
 
+    # Whether the entry asks for the weights and the bias like any other array, and nothing checks their values.
+    # Then even a function's plan can keep it.
+    reads_weights_afresh = False
+
     def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
         """Bind a driver to this call's constants, and to the arrays that it asks ``arguments`` for."""
         raise NotImplementedError(f"{self.name} does not define make_entry()")

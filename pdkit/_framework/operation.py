@@ -213,10 +213,17 @@ class Operation:
                 arrays[name] = known.arrays[name]
             elif array is not None:
                 real = self._read_weights() if name == "weights" and self._read_weights else array
-                arrays[name] = conformed(converted_input(descriptor, name, real), descriptor.inputs[name])
+                arrays[name] = _as_parameter(descriptor, name, converted_input(descriptor, name, real))
         constants = bind_constants(descriptor, arrays, self.options.values(), None if known is None else known.packed)
         if self._read_weights and isinstance(constants.packed, PackedWeights) and is_built_in(type(descriptor)):
             constants = constants._replace(arrays=arrays | {"weights": self.parameters["weights"]})
         elif len(arrays) > len(constants.arrays):
             constants = constants._replace(arrays=arrays)
         return self._packings.put(key, constants, generation) if known is None else constants
+
+
+def _as_parameter(descriptor: Description, name: str, array: Array) -> Array:
+    """Weights may be a view, such as a transpose, for an implementation that takes any strides."""
+    desc = descriptor.inputs[name]
+    is_usable = name == "weights" and array.dtype == desc.dtype and array.flags.aligned
+    return array if is_usable and "strided_views" in descriptor.supports else conformed(array, desc)

@@ -60,8 +60,8 @@ cdef class Port:
     cdef int fit(self, array, Leeway leeway) except -1:
         """Settle what arrays like this one need."""
         desc = self.desc
-        if leeway == Leeway.CHANNEL_SLICES and str(self.key).endswith("weights"):  # they have no pixels
-            leeway = Leeway.DENSE
+        if self.key == "bias" or (leeway == Leeway.CHANNEL_SLICES and str(self.key).endswith("weights")):
+            leeway = Leeway.DENSE  # an epilogue reads the bias as a vector, and weights have no pixels
         if array is None and desc.device == "cpu":
             self.shape = desc.shape if self.axes is None else self.axes.outward_shape(desc.shape)
             self.strides = desc.strides if self.axes is None else self.axes.outward_shape(desc.strides)
@@ -161,7 +161,7 @@ cdef class Plan:
 
     cdef object run(self, tuple given, values, scratch):
         cdef list arrays = self.complete(given)
-        cdef KeptEntry kept = self.kept if self.constants is not None else latest_entries.get(self)
+        cdef KeptEntry kept = self.kept if self.kept is not None else latest_entries.get(self)
         started = time.perf_counter() if verbose.enabled else None
         buffer = borrow(self.scratch_bytes) if scratch is None else scratch
         if kept is not None and values is None and scratch is None and (kept.copies is None or kept.serves(arrays)):
@@ -213,7 +213,8 @@ cdef class Plan:
         operands = self.gather(given, arrays, stand_ins)
         if self.prepare is not None:
             operands = self.prepare(arrays, operands)
-        copies = self.copy_constants(arrays) if constants is None and values is None else None
+        holds_nothing = values is None and self.is_native and descriptor.reads_weights_afresh
+        copies = self.copy_constants(arrays) if constants is None and values is None and not holds_nothing else None
         if constants is None or values is not None:
             constants = bind_constants(descriptor, arrays, values, None if constants is None else constants.packed)
 
@@ -223,7 +224,7 @@ cdef class Plan:
             entry = descriptor.make_entry(ctx, arguments)
             arguments.run(entry, buffer)
             if self.is_in_place and arguments.scratch_bytes <= self.scratch_bytes:
-                if constants is self.constants:
+                if constants is self.constants or holds_nothing:
                     self.kept = KeptEntry(entry, arguments, self.ports, None)
                 elif copies is not None:
                     remember(self, KeptEntry(entry, arguments, self.ports, copies))

@@ -93,7 +93,7 @@ def finish(ctx: Context, sums: Array) -> None:
     epilogue = epilogue_of(ctx.descriptor)
     attr, real, result = epilogue.attr, epilogue.real.type, ctx[epilogue.result_name]
     per_channel = [-1 if axis == epilogue.channel_axis else 1 for axis in range(result.ndim)]
-    scales = {name: values.reshape(per_channel).astype(real) for name, values in ctx.scales.items()}
+    scales = {name: ctx.scales[name].reshape(per_channel).astype(real) for name in attr.scales}
     bias = None if epilogue.bias is None else ctx["bias"].reshape(per_channel)
     dst_zero_point = np.reshape(ctx.zero_points.get("dst", 0), per_channel)
     if bias is not None and bias.dtype == INT32:
