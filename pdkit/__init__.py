@@ -39,16 +39,19 @@ from pdkit.primitives.convolution.gradients import (
 from pdkit.primitives.convolution.layers import Conv, ConvTranspose
 from pdkit.primitives.elementwise.descriptor import Elementwise
 from pdkit.primitives.elementwise.functions import elementwise
+from pdkit.primitives.matmul.descriptor import MatMul
+from pdkit.primitives.matmul.functions import Linear, matmul
 from pdkit.primitives.quantization import choose_quantization, dequantize, quantize
 
 __version__ = VERSION
 __all__ = [
     "Attributes", "Binary", "Context", "Conv", "ConvTranspose", "Convolution", "ConvolutionBackwardData",
     "ConvolutionBackwardWeights", "ConvolutionForward", "Depthwise", "Elementwise", "Eltwise", "Error",
-    "InvalidArgument", "MemoryDesc", "PRelu", "PrimitiveDescriptor", "Scale", "Sum", "Unimplemented", "ZeroPoint",
-    "broadcast", "choose_quantization", "conv", "conv_backward_data", "conv_backward_weights", "conv_transpose",
-    "conv_transpose_backward_data", "conv_transpose_backward_weights", "dequantize", "elementwise", "get_num_threads",
-    "post_ops", "quantize", "register", "rnn", "scales", "set_num_threads", "show_config", "unregister",
+    "InvalidArgument", "Linear", "MatMul", "MemoryDesc", "PRelu", "PrimitiveDescriptor", "Scale", "Sum",
+    "Unimplemented", "ZeroPoint", "broadcast", "choose_quantization", "conv", "conv_backward_data",
+    "conv_backward_weights", "conv_transpose", "conv_transpose_backward_data", "conv_transpose_backward_weights",
+    "dequantize", "elementwise", "get_num_threads", "matmul", "post_ops", "quantize", "register", "rnn", "scales",
+    "set_num_threads", "show_config", "unregister",
 ]  # fmt: skip
 
 # Pickles and help() should name the public path, which will not change.

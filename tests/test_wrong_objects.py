@@ -139,6 +139,16 @@ def special_arguments(name):
             return {"src": data, "dst": data, "attr": None}
         case "Elementwise()":
             return {"src": x, "dst": x.copy()}
+        case "matmul":
+            return {"a": states, "b": states}
+        case "Linear":
+            return {"w": states}
+        case "Linear()":
+            return {"x": states}
+        case "MatMul":
+            return {"src": MemoryDesc.of(states), "weights": MemoryDesc.of(states), "bias": None, "attr": None}
+        case "MatMul()":
+            return {"src": states, "weights": states, "dst": states.copy()}
         case "Eltwise":
             return {"name": "relu"}
         case "post_ops.prepare_binary_args" | "post_ops.extract_strategies" | "post_ops.strategies_present":

@@ -2,8 +2,10 @@
 
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
 from pdkit.cpu.elementwise import TiledElementwise
+from pdkit.cpu.matmul.product import PackedMatMul, StagedMatMul
 from pdkit.primitives.convolution import reference
 from pdkit.primitives.elementwise.reference import ReferenceElementwise
+from pdkit.primitives.matmul.reference import ReferenceMatMul
 
 IN_ORDER: tuple[type, ...] = (
     depthwise.DepthwiseForward,
@@ -23,6 +25,9 @@ IN_ORDER: tuple[type, ...] = (
     weight_gradient.PlanarBackwardWeights,
     weight_gradient.DirectBackwardWeights,
     reference.ReferenceBackwardWeights,
+    PackedMatMul,
+    StagedMatMul,
+    ReferenceMatMul,
     TiledElementwise,
     ReferenceElementwise,
 )

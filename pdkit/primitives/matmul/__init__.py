@@ -1,0 +1,1 @@
+"""The matrix product: its descriptor, reference, operations, function and layer."""
