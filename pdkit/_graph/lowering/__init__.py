@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from pdkit._graph.kinds import MEANINGS, as_results
-from pdkit._graph.lowering import convolution, elementwise, movement
+from pdkit._graph.lowering import convolution, elementwise, matmul, movement
 from pdkit._graph.lowering.chains import Link
 from pdkit._graph.nodes import Node
 from pdkit._graph.recorder import Recorder
@@ -19,6 +19,8 @@ _LOWERINGS: dict[str, Callable[..., Any]] = {
     "conv": convolution.conv,
     "conv_transpose": convolution.conv_transpose,
     "integer_conv": convolution.integer_conv,
+    "matmul": matmul.matmul,
+    "integer_matmul": matmul.integer_matmul,
     "reshape": movement.reshape,
     "concat": movement.concat,
     "pad": movement.pad,
