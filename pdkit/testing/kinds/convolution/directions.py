@@ -14,7 +14,7 @@ from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.primitives.convolution.forward import ConvolutionForward
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing import changes
-from pdkit.testing.case import Any, ClassVarCase, Case, changed, dense_desc, with_attributes, with_post_ops
+from pdkit.testing.case import AnyCase, Case, changed, dense_desc, with_attributes, with_post_ops
 from pdkit.testing.changes import Change, Variations, in_turn, operand, setting
 from pdkit.testing.compare import SPACING
 from pdkit.testing.kinds.convolution.arguments import make_arguments
