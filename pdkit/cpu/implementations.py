@@ -2,10 +2,14 @@
 
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
 from pdkit.cpu.elementwise import TiledElementwise
+from pdkit.cpu.fibres.implementations import FibreNormalization, FibreReduction, FibreSoftmax
 from pdkit.cpu.matmul.product import PackedMatMul, StagedMatMul
 from pdkit.primitives.convolution import reference
 from pdkit.primitives.elementwise.reference import ReferenceElementwise
 from pdkit.primitives.matmul.reference import ReferenceMatMul
+from pdkit.primitives.normalization.reference import ReferenceNormalization
+from pdkit.primitives.reduction.reference import ReferenceReduction
+from pdkit.primitives.softmax.reference import ReferenceSoftmax
 
 IN_ORDER: tuple[type, ...] = (
     depthwise.DepthwiseForward,
@@ -30,4 +34,10 @@ IN_ORDER: tuple[type, ...] = (
     ReferenceMatMul,
     TiledElementwise,
     ReferenceElementwise,
+    FibreNormalization,
+    ReferenceNormalization,
+    FibreSoftmax,
+    ReferenceSoftmax,
+    FibreReduction,
+    ReferenceReduction,
 )

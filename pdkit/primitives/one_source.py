@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pdkit._arguments import as_integer, entries_of
-from pdkit._arrays.dtypes import FLOAT64, FLOATS, DType, name_of
+from pdkit._arrays.dtypes import FLOAT32, FLOAT64, FLOATS, DType, name_of
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit._framework.epilogue import Epilogue
 from pdkit.attributes import Attributes
@@ -37,14 +37,17 @@ class OneSource(PrimitiveDescriptor):
         epilogue = Epilogue(sums, self.dst, self.attr)
         vars(self).update(sums=sums, accumulator_dtype=accumulator, _described_epilogue=epilogue)
 
+    def _record_float_epilogue(self) -> None:
+        self._record_epilogue(FLOAT64 if FLOAT64 in (self.src.dtype, self.dst.dtype) else FLOAT32)
+
     def _typed_inputs(self) -> Mapping[str, MemoryDesc]:
         return {"src": self.src}
 
 
-def checked_floats(src: object) -> MemoryDesc:
-    desc = checked_desc(src, "src")
+def checked_floats(desc: object, name: str = "src") -> MemoryDesc:
+    desc = checked_desc(desc, name)
     if name_of(desc.dtype) not in FLOATS:
-        raise InvalidArgument(f"src must be one of {', '.join(FLOATS)}, not {desc.dtype}")
+        raise InvalidArgument(f"{name} must be one of {', '.join(FLOATS)}, not {desc.dtype}")
     return desc
 
 
@@ -69,3 +72,8 @@ def axes_in(shape: Dims, axis: Any) -> Dims:
     if len(axes) < len(given):
         raise InvalidArgument(f"axis {given} names an axis of shape {shape} twice")
     return axes
+
+
+def axes_field(axes: Dims) -> str:
+    """Some axes, as a field of a log line."""
+    return f"axes:{'+'.join(map(str, axes))}"

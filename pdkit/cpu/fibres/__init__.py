@@ -1,0 +1,1 @@
+"""Reductions, softmax and normalisation, which all summarise an array along some of its axes."""
