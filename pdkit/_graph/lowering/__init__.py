@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from pdkit._graph.kinds import MEANINGS, as_results
-from pdkit._graph.lowering import convolution, elementwise, matmul, movement
+from pdkit._graph.lowering import along_axes, convolution, elementwise, matmul, movement
 from pdkit._graph.lowering.chains import Link
 from pdkit._graph.nodes import Node
 from pdkit._graph.recorder import Recorder
@@ -21,6 +21,10 @@ _LOWERINGS: dict[str, Callable[..., Any]] = {
     "integer_conv": convolution.integer_conv,
     "matmul": matmul.matmul,
     "integer_matmul": matmul.integer_matmul,
+    "layer_norm": along_axes.layer_norm,
+    "group_norm": along_axes.group_norm,
+    "softmax": along_axes.softmax,
+    "reduce": along_axes.reduce,
     "reshape": movement.reshape,
     "concat": movement.concat,
     "pad": movement.pad,

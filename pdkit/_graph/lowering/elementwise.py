@@ -2,20 +2,26 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from pdkit._arrays.dtypes import DType
+from pdkit._arrays.dtypes import STORED, DType, name_of
 from pdkit._arrays.intake import Array
+from pdkit._framework.options import Options
 from pdkit._graph.kinds import MEANINGS
 from pdkit._graph.lowering import chains
 from pdkit._graph.lowering.calls import Primitive, call
 from pdkit._graph.lowering.chains import Chain, Link
 from pdkit._graph.nodes import Node
-from pdkit._graph.orders import is_in_order
+from pdkit._graph.orders import is_channels_last, is_in_order
 from pdkit._graph.recorder import Recorder
+from pdkit._graph.room import check_room
 from pdkit.memory import Dims
+from pdkit.primitives.elementwise.functions import ElementwiseOperation, elementwise
+
+# NumPy copies fewer elements than this in less time than a plan takes to make.
+PLANNED_COPY = 1 << 13
 
 
 def links(recorder: Recorder, nodes: Sequence[Node]) -> list[Link]:
@@ -29,18 +35,51 @@ def apply(recorder: Recorder, x: Array, rest: Sequence[Link], is_final: bool = T
     """``x`` after some links. The final result is the task's own, and others last only while it runs."""
     name = recorder.task.node.outputs[0] if is_final else ""
     while rest:
-        link, rest = rest[0], rest[1:]
-        plain = functools.partial(MEANINGS[link.kind], **link.attributes)
-        (x,) = recorder.compute(plain, (x, *link.arrays), ("" if rest else name,))
+        source = _stretched(x, rest[0])
+        chain = chains.fit(recorder, rest, source.shape, x.dtype) if x.size and name_of(x.dtype) in STORED else None
+        if chain is not None and len(chain.rest) < len(rest):
+            x, rest = _one_pass(recorder, source, chain, "" if chain.rest else name), chain.rest
+        else:
+            link, rest = rest[0], rest[1:]
+            plain = functools.partial(MEANINGS[link.kind], **link.attributes)
+            (x,) = recorder.compute(plain, (x, *link.arrays), ("" if rest else name,))
     return x
 
 
+def _stretched(x: Array, link: Link) -> Array:
+    """A view in the shape of the link's result, since an operand cannot make a chain's values larger."""
+    if link.kind != "binary" or chains.broadcasts_to(link.arrays[0].shape, x.shape):
+        return x
+    shape = np.broadcast_shapes(x.shape, link.arrays[0].shape)
+    check_room(shape, x.itemsize)
+    return np.broadcast_to(x, shape)
+
+
+def _one_pass(recorder: Recorder, x: Array, chain: Chain, name: str) -> Array:
+    """The primitive takes any strides, so nothing is copied first."""
+    channels_last = any(each.shape == x.shape and is_channels_last(each) for each in (x, *chain.operands))
+    out = recorder.allocate(name, x.shape, chain.dtype, channels_last)
+    call(recorder, Primitive(ElementwiseOperation, (), options=Options(chain.post_ops)), (x,), chain.operands, out)
+    return out
+
+
+def _is_worth_a_plan(array: Array, times: int = 1) -> bool:
+    return array.size >= times * PLANNED_COPY and name_of(array.dtype) in STORED
+
+
 def copy(recorder: Recorder, source: Array, target: Array) -> None:
-    recorder.call(np.copyto, target, source)
+    """Between arrays of one shape and type."""
+    if _is_worth_a_plan(source):
+        call(recorder, Primitive(ElementwiseOperation, ()), (source,), (), target)
+    else:
+        recorder.call(np.copyto, target, source)
 
 
 def copy_out(array: Array) -> Array:
-    return np.array(array, order="C")
+    """In C order. Only a large transposition repays a place among the plans of the caller's own functions."""
+    if array.flags.c_contiguous or not _is_worth_a_plan(array, 8):
+        return np.array(array, order="C")
+    return cast(Array, elementwise(array, out=np.empty(array.shape, array.dtype)))
 
 
 def in_order(recorder: Recorder, array: Array, channels_last: bool) -> Array:
