@@ -61,6 +61,8 @@ def run_model(options: argparse.Namespace) -> Row:
         _check(report, peer, options.model, feed, arrays, tolerance)
         if report["status"] == "failed" and any(map(_RANDOM.search, op_types)):
             report["notes"].append("the model draws random numbers, which differ between any two engines")
+        elif report["status"] == "failed" and len(options.inputs) < len(feed):
+            report["notes"].append("on made-up inputs a result may be all rounding error, so try real ones")
     return report
 
 

@@ -84,6 +84,8 @@ def test_the_check_passes_and_fails(command, monkeypatch):
     printed = command("run model.onnx x.npy --check --profile --impl careless:Careless", 1)
     assert re.search(r"(?s)Careless.*differs by 0.0.*DIFFERS from ONNX Runtime", printed)
     command("run model.onnx x.npy --check --impl careless:Careless --tolerance 0.1")
+    assert "try real ones" not in printed
+    assert "try real ones" in command("run model.onnx --check --impl careless:Careless", 1)
 
 
 def test_a_check_that_cannot_be_made_does_not_pass(command, monkeypatch):

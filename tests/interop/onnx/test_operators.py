@@ -78,6 +78,15 @@ def test_an_operator(op_type, inputs, attributes):
     assert_node_agrees(op_type, *inputs, **attributes)
 
 
+def test_no_bin_of_a_steady_signal_is_rounded_to_zero():
+    """Kokoro takes the phase of such frames as atan(imaginary / real), so a bin of 0 turns all its speech into NaN."""
+    window = np.float32(np.hanning(21)[:-1])
+    x = np.float32(np.linspace(0.01, 0.1, 200)).reshape(-1, 1, 1).repeat(20, 1)
+    bins = applied("STFT", x, np.int64(5), window)
+    assert (bins.dtype, bins.shape) == (np.float32, (200, 1, 11, 2))
+    np.testing.assert_allclose(bins[:, 0, :, 0], x[:, 0] * np.fft.rfft(np.float64(window)).real, rtol=1e-5)
+
+
 def test_an_even_lrn_window_reaches_further_up_than_down():
     x = np.float32([1, 2, 3]).reshape(1, 3, 1)
     y = applied("LRN", x, size=2, alpha=2.0, beta=1.0, bias=0.0)

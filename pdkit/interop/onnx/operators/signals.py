@@ -48,5 +48,6 @@ def STFT(
     if step.item() < 1:
         raise InvalidArgument(f"frame_step must be positive, not {step.item()}")
     frames = np.lib.stride_tricks.sliding_window_view(signal, default if length is None else length.item(), 1)
-    frames = frames[:, :: step.item()] * (1 if window is None else widened(window))
+    # In float32 a faint bin can round to exactly 0, and vocoders that divide its parts for the phase then give NaN.
+    frames = frames[:, :: step.item()] * (np.float64(1) if window is None else window.astype(np.float64))
     return _pairs(np.fft.rfft(frames) if onesided else np.fft.fft(frames), x)
