@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, TypeProto, helper
+from onnx import NodeProto, TypeProto, helper
 
 from pdkit.errors import Unimplemented
-from pdkit.interop.onnx.schemas import domain_of
 
 RANDOM = ("Bernoulli", "Dropout", "Multinomial")
 _SHARE_THAT_WARNS = 0.1
@@ -35,24 +34,14 @@ class Stopwatch:
 
 
 class Fallback:
-    """One node, as a function of its inputs. ``inputs`` and ``outputs`` say which of them are there."""
+    """One node, as a function of its inputs. ``inputs`` says which of them are there."""
 
-    def __init__(
-        self,
-        node: NodeProto,
-        inputs: Sequence[str],
-        attributes: Mapping[str, AttributeProto],
-        opsets: Mapping[str, int],
-        stopwatch: Stopwatch,
-    ) -> None:
+    def __init__(self, node: NodeProto, inputs: Sequence[str], opsets: Mapping[str, int], stopwatch: Stopwatch) -> None:
         from onnx.reference import ReferenceEvaluator, op_run  # slow to import, and seldom needed
 
-        self._node = NodeProto(op_type=node.op_type, domain=domain_of(node))
+        self._node = NodeProto(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
         self._node.input.extend(name and f"input{index}" for index, name in enumerate(inputs))
         self._node.output.extend(name and f"output{index}" for index, name in enumerate(node.output))
-        for name, attribute in attributes.items():
-            self._node.attribute.append(attribute)
-            self._node.attribute[-1].name = name
         self._opsets, self._stopwatch, self._make = dict(opsets), stopwatch, ReferenceEvaluator
         self._evaluator: Any = None
         try:

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto, defs
+from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
 
-from pdkit._arrays.dtypes import DType
+from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType
 from pdkit.errors import InvalidArgument, Unimplemented
 
 OLDEST_OPSET = 7
+# The specification spells these out in other operators, in a way that needs no shapes.
+_SPELT_OUT = ("AffineGrid", "Attention", "MeanVarianceNormalization", "Shrink")
 
 
 class Schema:
@@ -69,6 +71,31 @@ def schema_of(domain: str, op_type: str, opset: int) -> Schema | None:
             f"opset {opset} is too old: bring the model to {OLDEST_OPSET} or later with onnx.version_converter"
         )
     return Schema(schema)
+
+
+def definition_of(node: NodeProto, opset: int, dtypes: Sequence[DType | None]) -> FunctionProto | None:
+    """The function that a standard operator stands for, with its attributes' defaults, if that will serve.
+
+    It would round 16-bit floats after each of its steps.
+    """
+    if domain_of(node) or node.op_type not in _SPELT_OUT or dtypes[0] is None or dtypes[0] not in (FLOAT32, FLOAT64):
+        return None
+    if any(name and dtype is None for name, dtype in zip(node.input, dtypes, strict=True)):
+        return None
+    schema: Any = defs.get_schema(node.op_type, opset)
+    if schema.has_function:
+        function: FunctionProto = schema.function_body
+    else:
+        types = [_tensor_type(dtype).SerializeToString() for dtype in dtypes]
+        function = FunctionProto.FromString(schema.get_context_dependent_function(node.SerializeToString(), types))
+    function.attribute_proto.extend(
+        each.default_value for each in schema.attributes.values() if each.default_value.name
+    )
+    return function if function.node else None
+
+
+def _tensor_type(dtype: DType | None) -> TypeProto:
+    return TypeProto() if dtype is None else helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), None)
 
 
 def domain_of(message: NodeProto | OperatorSetIdProto) -> str:

@@ -17,7 +17,7 @@ from pdkit.interop.onnx.declarations import Declared
 from pdkit.interop.onnx.files import ModelFiles
 from pdkit.interop.onnx.functions import LocalFunctions
 from pdkit.interop.onnx.order import in_running_order, name_of
-from pdkit.interop.onnx.schemas import domain_of, opsets_of, schema_of
+from pdkit.interop.onnx.schemas import definition_of, domain_of, opsets_of, schema_of
 from pdkit.interop.onnx.tensors import read_sparse_tensor, read_tensor
 
 Attributes = Mapping[str, AttributeProto]
@@ -133,7 +133,7 @@ class Translator:
         scope = _Scope(values, {**outer.opsets, **opsets_of(function)}, arguments, f"{source.name}/")
         for node in in_running_order(function.node, values):
             self._add_node(node, scope)
-        return [scope.value(name) for name in function.output]
+        return [scope.values.get(name, "") for name in function.output]
 
     def _add_operator(
         self, node: NodeProto, inputs: Sequence[Value], attributes: Attributes, scope: _Scope, source: Source
@@ -143,10 +143,12 @@ class Translator:
         schema, operator = schema_of(domain, node.op_type, opset), operators.find(domain, node.op_type, opset)
         if schema is None and (operator is None or not domain):
             raise Unimplemented(f"there is no such operator in opset {opset} of the domain {domain or 'ai.onnx'!r}")
-        dtypes = []
+        dtypes, input_types = [], [builder.dtypes.get(value) for value in inputs]
         if schema is not None:
             schema.check(inputs, len(node.output), attributes)
-            dtypes = schema.result_types([builder.dtypes.get(value) for value in inputs])
+            dtypes = schema.result_types(input_types)
+        if operator is None and (function := definition_of(_with(node, attributes), opset, input_types)):
+            return self._inline(function, inputs, attributes, scope, source)
         while inputs and not inputs[-1]:
             inputs = inputs[:-1]
 
@@ -160,9 +162,9 @@ class Translator:
             if schema is None or any(isinstance(value, Body) for value in keywords.values()):
                 raise Unimplemented(f"pdkit lacks this form of it, with the attributes {sorted(keywords)}") from None
             whole = {name: _with_data(attribute, keywords[name]) for name, attribute in attributes.items()}
-            function = fallback.Fallback(node, inputs, whole, {**scope.opsets, domain: opset}, self._stopwatch)
+            step = fallback.Fallback(_with(node, whole), inputs, {**scope.opsets, domain: opset}, self._stopwatch)
             pure = node.op_type not in fallback.RANDOM
-            results = builder.add_many(len(node.output), "numpy", *inputs, function=function, pure=pure, fallback=True)
+            results = builder.add_many(len(node.output), "numpy", *inputs, function=step, pure=pure, fallback=True)
 
         results = (results,) if isinstance(results, str) else results
         for value, dtype in zip(results, dtypes, strict=False):
@@ -199,6 +201,15 @@ def _resolved(node: NodeProto, arguments: Attributes) -> Attributes:
         elif attribute.ref_attr_name in arguments:
             attributes[attribute.name] = arguments[attribute.ref_attr_name]
     return attributes
+
+
+def _with(node: NodeProto, attributes: Attributes) -> NodeProto:
+    """The node, with these attributes in place of its own."""
+    result = NodeProto(op_type=node.op_type, domain=domain_of(node), input=node.input, output=node.output)
+    for name, attribute in attributes.items():
+        result.attribute.append(attribute)
+        result.attribute[-1].name = name
+    return result
 
 
 def _with_data(attribute: AttributeProto, value: Any) -> AttributeProto:

@@ -165,3 +165,13 @@ def test_an_exported_network(make, folded):
     settings = {"input_names": ["x"], "dynamic_axes": {"x": {len(shape) - 1: "width"}}, "opset_version": 17}
     torch.onnx.export(network.eval(), (x,), file, dynamo=False, do_constant_folding=folded, **settings)
     assert_agrees(file.getvalue(), {"x": x.numpy()}, 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("make", "opset"), [(classifier, 23), (volume_segmenter, 21), (audio_codec, 18)])
+def test_a_network_from_the_newer_exporter(make, opset):
+    torch.manual_seed(0)
+    network, shape = make()
+    x = torch.randn(shape)
+    exported = torch.onnx.export(network.eval(), (x,), input_names=["x"], opset_version=opset, dynamo=True)
+    assert_agrees(exported.model_proto, {"x": x.numpy()}, 1e-4)

@@ -78,6 +78,21 @@ def test_an_operator(op_type, inputs, attributes):
     assert_node_agrees(op_type, *inputs, **attributes)
 
 
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("Attention", [X, normal(2, 1, 6, 5), normal(2, 1, 6, 7), normal(4, 6) > -1], {"scale": 0.3}),
+        ("Attention", [X[0, ..., :4]] * 3, {"q_num_heads": 2, "kv_num_heads": 2, "is_causal": 1}),
+        ("AffineGrid", [normal(2, 2, 3), ints(2, 1, 4, 5)], {}),
+        ("MeanVarianceNormalization", [X], {}),
+        ("ReverseSequence", [X, ints(1, 3)], {"batch_axis": 0, "time_axis": 1}),
+        ("Shrink", [X], {"bias": 0.25}),
+    ],
+)
+def test_rarer_operators_of_exported_networks_need_no_fallback(op_type, inputs, attributes):
+    assert_node_agrees(op_type, *inputs, opset=23, **attributes)
+
+
 def test_no_bin_of_a_steady_signal_is_rounded_to_zero():
     """Kokoro takes the phase of such frames as atan(imaginary / real), so a bin of 0 turns all its speech into NaN."""
     window = np.float32(np.hanning(21)[:-1])

@@ -12,6 +12,7 @@ from pdkit.interop.onnx.operators import (  # noqa: F401
     recurrent,
     reductions,
     resampling,
+    sampling,
     sequences,
     shapes,
     signals,

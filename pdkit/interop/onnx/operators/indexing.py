@@ -112,6 +112,16 @@ def TopK(x: Array, k: Array | int, *, axis: int = -1, largest: int = 1, sorted: 
 
 
 @numpy_operator()
+def ReverseSequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
+    steps = np.moveaxis(x, (time_axis, batch_axis), (0, 1))
+    if ((lengths < 0) | (lengths > len(steps))).any():
+        raise InvalidArgument(f"sequence_lens must be from 0 to {len(steps)}, and is {lengths.tolist()}")
+    times = np.arange(len(steps))[:, None]
+    turned = steps[np.where(times < lengths, lengths - 1 - times, times), np.arange(steps.shape[1])]
+    return np.moveaxis(turned, (0, 1), (time_axis, batch_axis))
+
+
+@numpy_operator()
 def Trilu(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
     rows, columns = np.arange(x.shape[-2])[:, None], np.arange(x.shape[-1])
     diagonal = 0 if k is None else k.item()

@@ -1,7 +1,5 @@
-"""Operators of detectors, and of networks that warp or unpool images."""
+"""Operators of detectors, and of networks that fold or unpool images."""
 
-import functools
-import itertools
 import math
 from typing import Any
 
@@ -11,12 +9,8 @@ from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import widened
 from pdkit._graph.room import check_room
 from pdkit.interop.onnx.builder import Ints
-from pdkit.interop.onnx.operators.resampling import cubic
-from pdkit.interop.onnx.operators.table import chosen, numpy_operator
+from pdkit.interop.onnx.operators.table import numpy_operator
 from pdkit.interop.onnx.operators.windows import Window
-
-# How many pixels along each axis a sample reads. The longer names are opset 16's.
-_TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 
 
 @numpy_operator(sized_by=(0, 1, 2, 3, 4))
@@ -53,47 +47,6 @@ def _overlaps_with_first(lows: Array, highs: Array) -> Any:
     areas = (highs - lows).prod(1)
     shared = np.maximum(np.minimum(highs[0], highs[1:]) - np.maximum(lows[0], lows[1:]), 0).prod(1)
     return shared / (areas[0] + areas[1:] - shared)
-
-
-@numpy_operator()
-def GridSample(
-    x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
-) -> Array:
-    chosen("padding_mode", padding_mode, dict.fromkeys(["zeros", "border", "reflection"]))
-    sample = functools.partial(_taps, count=chosen("mode", mode, _TAPS), aligned=align_corners, padding=padding_mode)
-    # The grid lists the last axis first.
-    axes = [sample(widened(grid[..., -1 - axis]), size) for axis, size in enumerate(x.shape[2:])]
-    samples = np.arange(len(x)).reshape((-1,) + (1,) * len(axes))
-    pixels = np.moveaxis(widened(x), 1, -1)
-    y = np.zeros((*grid.shape[:-1], x.shape[1]), pixels.dtype)
-    for corner in itertools.product(*axes):
-        indices, weights = zip(*corner, strict=True)
-        weight = functools.reduce(np.multiply, weights)[..., None]
-        y += np.where(weight == 0, 0, pixels[(samples, *indices)] * weight)
-    return np.moveaxis(np.asarray(y, x.dtype), -1, 1)
-
-
-def _taps(coordinates: Array, size: int, *, count: int, aligned: int, padding: str) -> list[tuple[Array, Array]]:
-    """The indices and weights along one axis, for coordinates that run from -1 to 1 across it."""
-    low, high = (0, size - 1) if aligned else (-0.5, size - 0.5)
-    places = (coordinates + 1) / 2 * (high - low) + low
-
-    def brought_inside(at: Array) -> Any:
-        if padding == "reflection" and high > low:
-            at = high - np.abs((at - low) % (2 * (high - low)) - (high - low))
-        return np.nan_to_num(at).clip(0, size - 1)
-
-    if padding != "zeros" and count < 4:
-        places = brought_inside(places)
-    taps = []
-    for offset in range(count):
-        at = np.rint(places) if count == 1 else np.floor(places) + (offset + 1 - count // 2)
-        distance = np.abs(at - places)
-        weight = np.ones_like(at) if count == 1 else 1 - distance if count == 2 else cubic(distance, -0.75)
-        if padding == "zeros":
-            weight = np.where((at >= 0) & (at < size), weight, 0)
-        taps.append((np.rint(brought_inside(at)).astype(np.intp), weight))
-    return taps
 
 
 @numpy_operator(sized_by=(2,))
