@@ -1,4 +1,4 @@
-"""The attributes field of a log line: scales, zero points and post-ops."""
+"""The attributes field of a log line: scales, zero points, pre-ops and post-ops."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc
 from pdkit.post_ops import BINARY, ELTWISE, Binary, Eltwise, PostOp, PRelu, Sum
 from pdkit.primitives.convolution.depthwise_entry import Depthwise
-from pdkit.testing.case import Case, dense_desc, window_shape, with_attributes, with_post_ops
+from pdkit.testing.case import Case, changed, dense_desc, window_shape, with_attributes, with_post_ops
 
 _TABLES = {"attr-scales": ("scales", Scale), "attr-zero-points": ("zero_points", ZeroPoint)}
 _ARGUMENTS = {"src0": "src", "wei": "weights", "attr_post_op_dw_wei": "depthwise_weights"}
@@ -27,6 +27,8 @@ def apply(case: Case, field: str, notes: list[str], fused: dict[str, str | None]
     if "bias" in groups:
         case = dataclasses.replace(case, bias=type_named(groups.pop("bias")))
     chain = post_ops(case, groups.pop("attr-post-ops", ""), notes, fused or {})
+    if "attr-pre-ops" in groups:  # only pdkit's own log has these
+        case = changed(with_attributes(case, pre_ops=post_ops(case, groups.pop("attr-pre-ops"), notes, {})))
     for name, text in groups.items():
         if name in _TABLES:
             attribute, kind = _TABLES[name]

@@ -3,10 +3,13 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pdkit
 from pdkit import Binary, Depthwise, Eltwise, MemoryDesc, Scale, Sum, ZeroPoint
+from pdkit._framework import verbose
+from pdkit.cli import main
 from pdkit.cli.inputs import Overrides, layers_in, read_layers
 
 LOGS = Path(__file__).parent / "logs"
@@ -112,6 +115,21 @@ def test_the_strides_of_an_operand_are_not_its_scale():
 def test_exponent_does_not_split_the_chain():
     chain = layer_of(LINE, "attr-post-ops:eltwise_clip_v2_use_dst_for_bwd:0:1e+06+sum").case.attr.post_ops
     assert chain == (Eltwise("clip_v2", 0, 1e6), Sum())
+
+
+@pytest.mark.parametrize("function", [pdkit.conv, pdkit.conv_transpose])
+def test_pdkits_own_log_keeps_pre_ops_and_skips_other_primitives(function, monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(verbose, "enabled", True)
+    x, w, gate = np.ones((2, 16, 9), np.float32), np.ones((16, 24, 3), np.float32), np.ones((2, 16, 1), np.float32)
+    before = [pdkit.Binary("mul", gate), Eltwise("relu", 0.25)]
+    y = function(x, w.swapaxes(0, 1) if function is pdkit.conv else w, pre_ops=before, post_ops=[Eltwise("tanh")])
+    pdkit.matmul(pdkit.softmax(y), y[0].T)
+    [layer] = [layer for layer in layers_in(caplog.messages, "log", Overrides()) if layer.count]
+    scaling, rectifying = layer.case.attr.pre_ops
+    assert (scaling.name, scaling.operand.shape, rectifying) == ("mul", (2, 16, 1), before[1])
+    assert (layer.case.attr.post_ops, layer.notes) == ((Eltwise("tanh"),), [])
+    (tmp_path / "log").write_text("\n".join(caplog.messages))
+    assert main(["check", str(tmp_path / "log"), "--batch-size", "3"]) == 0
 
 
 def test_options_override_a_log_and_void_its_times():
