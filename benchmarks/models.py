@@ -66,11 +66,9 @@ def feed_beside(path):
     """The arrays of NAME.npz or the one of NAME.npy, for NAME.onnx or NAME.int8.onnx. Others are made up."""
     from pdkit.cli.models import make_feed
 
-    stem = path.with_name(path.name.partition(".")[0])
-    if stem.with_suffix(".npz").exists():
-        return dict(np.load(stem.with_suffix(".npz")))
-    single = stem.with_suffix(".npy")
-    return make_feed(str(path), [str(single)] if single.exists() else [], [])[0]
+    stem = path.name.partition(".")[0]
+    files = [path.with_name(stem + suffix) for suffix in (".npz", ".npy")]
+    return make_feed(str(path), [str(file) for file in files if file.exists()][:1], [])[0]
 
 
 if __name__ == "__main__":

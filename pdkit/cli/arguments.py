@@ -112,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_model_options(add: Callable[..., Any]) -> None:
     add("model", metavar="MODEL", help="an ONNX file")
-    add("inputs", nargs="*", metavar="[INPUT=]FILE", help="a .npy file for each input; default: made up")
+    add("inputs", nargs="*", metavar="[INPUT=]FILE", help="a .npy file for each, or a .npz file; default: made up")
     add("--save", type=Path, metavar="FILE", help="write the results to a .npz file, or the only one to a .npy file")
     add("--profile", action="store_true", help="print the steps by time, with their implementations")
     add("--check", action="store_true", help="compare the results with ONNX Runtime's")

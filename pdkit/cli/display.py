@@ -47,7 +47,8 @@ def results(rows: Sequence[Row], timed: bool) -> Iterator[str]:
             remarks[remark].append(str(number))
     if remarks:
         yield ""
-    yield from (f"#{', '.join(numbers)}: {remark}" for remark, numbers in remarks.items())
+    for remark, numbers in remarks.items():
+        yield f"all: {remark}" if len(numbers) == len(rows) > 1 else f"#{', '.join(numbers)}: {remark}"
     for reproducer in dict.fromkeys(row["reproducer"] for row in rows if "reproducer" in row):
         yield "\n" + textwrap.indent(reproducer, "    ")
     if not timed:

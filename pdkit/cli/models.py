@@ -1,7 +1,8 @@
 """ONNX models, and inputs for them from files or at random. Importing this needs the ``onnx`` extra."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,20 @@ from pdkit.interop.onnx.translate import declared, initializer_names
 
 # For an axis that the model leaves open, other than the first.
 OPEN_SIZE = 64
+# The origins of an input that has no file.
+MADE_UP = RANDOM, ONES = "random", "ones"
 
 
 def make_feed(model: str, files: Sequence[str], shapes: Sequence[str]) -> tuple[dict[str, Array], dict[str, str]]:
     """A value for each of a model's inputs, in order, and where each came from.
 
-    ``files`` are each FILE or INPUT=FILE, and ``shapes`` each SHAPE or INPUT=SHAPE, for inputs that are made up.
+    ``files`` are each FILE, INPUT=FILE or an archive of inputs by name. ``shapes`` are each SHAPE or INPUT=SHAPE, for
+    inputs that are made up.
     """
     graph = ModelFiles(model).outline().graph
     constants = initializer_names(graph)
     inputs = {value.name: value for value in declared(graph.input, "input") if value.name not in constants}
-    paths = _assigned(files, list(inputs))
-    feed = {name: _read(path, inputs[name]) for name, path in paths.items()}
+    feed, origins = _from_files(files, inputs)
     stated = _assigned(shapes, [name for name in inputs if name not in feed])
     known_shapes = {name: _shape(text) for name, text in stated.items()} | {name: x.shape for name, x in feed.items()}
 
@@ -38,7 +41,7 @@ def make_feed(model: str, files: Sequence[str], shapes: Sequence[str]) -> tuple[
     for name, shape in known_shapes.items():
         pairs = zip(inputs[name].shape or (), shape, strict=False)
         sizes.update((size, given) for size, given in pairs if isinstance(size, str))
-    origins, generator = dict(paths), np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     for name, value in inputs.items():
         with located(f"input {name!r}"):
             if name not in feed:
@@ -46,6 +49,28 @@ def make_feed(model: str, files: Sequence[str], shapes: Sequence[str]) -> tuple[
                 feed[name], origins[name] = _made_up(value, shape, generator)
             feed[name] = value.checked(feed[name])
     return {name: feed[name] for name in inputs}, origins
+
+
+def _from_files(files: Sequence[str], inputs: dict[str, Declared]) -> tuple[dict[str, Array], dict[str, str]]:
+    archives = [path for path in files if path.lower().endswith(".npz")]
+    arrays, paths = {}, dict[str, str]()
+    for path in archives:
+        with _reading(path, ".npz"), np.lib.npyio.NpzFile(path) as archive:
+            found = {name: np.asarray(archive[name]) for name in archive}
+        for name in found:
+            if name not in inputs or name in arrays:
+                left = [name for name in inputs if name not in arrays]
+                raise InvalidArgument(f"{path}: its array {name!r} names none of the inputs that are left, {left}")
+            arrays[name], paths[name] = found[name], path
+    singles = [path for path in files if path not in archives]
+    for name, path in _assigned(singles, [name for name in inputs if name not in arrays]).items():
+        with _reading(path, ".npy"):  # mapping it checks the header's size against the file's
+            mapped = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call, unused-ignore]
+            arrays[name], paths[name] = np.array(mapped, order="C"), path
+    for name, path in paths.items():
+        with located(path):
+            arrays[name] = _converted(arrays[name], inputs[name].dtype)
+    return arrays, paths
 
 
 def _assigned(words: Sequence[str], names: list[str]) -> dict[str, str]:
@@ -73,16 +98,14 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.split("[xX,]", text)))
 
 
-def _read(path: str, value: Declared) -> Array:
+@contextlib.contextmanager
+def _reading(path: str, kind: str) -> Iterator[None]:
+    """Around one of NumPy's readers, which unpickle nothing unless they are told to."""
     try:
-        # Mapping it checks the header's size against the file's, and never unpickles.
-        array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call, unused-ignore]
-    except OSError as error:
-        raise InvalidArgument(f"{path}: {error.strerror}") from None
+        yield
     except Exception as error:  # a bad header gives any error that a parser of Python may
-        raise InvalidArgument(f"{path}: this is not a whole .npy file of numbers or text: {str(error)!r}") from None
-    with located(path):
-        return _converted(np.array(array, order="C"), value.dtype)
+        fault = f"this is not a whole {kind} file of numbers or text: {str(error)!r}"
+        raise InvalidArgument(f"{path}: {getattr(error, 'strerror', None) or fault}") from None
 
 
 def _converted(array: Array, dtype: DType | None) -> Array:
@@ -113,7 +136,7 @@ def _made_up(value: Declared, shape: tuple[int, ...], generator: np.random.Gener
         raise InvalidArgument(f"pdkit cannot make up a {value.text}")
     check_room(shape, max(dtype.itemsize, 4))
     if not is_integer(dtype):
-        return np.asarray(generator.random(shape, np.float32), dtype), "random"
+        return np.asarray(generator.random(shape, np.float32), dtype), RANDOM
     if dtype.kind != "b" and dtype.itemsize == 1:
-        return np.asarray(generator.integers(256, size=shape, dtype=np.uint8)).view(dtype), "random"
-    return np.ones(shape, dtype), "ones"  # 1 is valid as an index, a length or a mask
+        return np.asarray(generator.integers(256, size=shape, dtype=np.uint8)).view(dtype), RANDOM
+    return np.ones(shape, dtype), ONES  # 1 is valid as an index, a length or a mask

@@ -18,7 +18,7 @@ from pdkit.cli import saving
 from pdkit.cli.commands import Row
 from pdkit.cli.comparison import difference, tolerance_for
 from pdkit.cli.display import aligned
-from pdkit.cli.models import make_feed
+from pdkit.cli.models import MADE_UP, make_feed
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx import InferenceSession
 from pdkit.interop.onnx.checks import printable
@@ -61,7 +61,7 @@ def run_model(options: argparse.Namespace) -> Row:
         _check(report, peer, options.model, feed, arrays, tolerance)
         if report["status"] == "failed" and any(map(_RANDOM.search, op_types)):
             report["notes"].append("the model draws random numbers, which differ between any two engines")
-        elif report["status"] == "failed" and len(options.inputs) < len(feed):
+        elif report["status"] == "failed" and not set(origins.values()).isdisjoint(MADE_UP):
             report["notes"].append("on made-up inputs a result may be all rounding error, so try real ones")
     return report
 

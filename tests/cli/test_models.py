@@ -50,7 +50,8 @@ def test_an_input_may_be_saved_in_any_type_that_keeps_its_values(command, stored
     a = np.arange(6).reshape(2, 3)
     np.save("a.npy", np.asfortranarray(a) if stored == "fortran" else a.astype(stored))
     np.save("b=1.npy", np.ones((2, 3), np.float32))
-    for inputs in "a.npy ./b=1.npy", "b=b=1.npy --threads 1 a.npy":
+    np.savez_compressed("a.npz", a=np.load("a.npy"))
+    for inputs in "a.npy ./b=1.npy", "b=b=1.npy --threads 1 a.npy", "./b=1.npy a.npz":
         command(f"run other.onnx {inputs} --save y.npy")
         assert_results([np.load("y.npy")], [np.float32(a - 1)])
 
@@ -117,6 +118,8 @@ def test_a_models_names_stay_text(command):
         ("model.onnx model.onnx", "not a whole .npy file"),
         ("model.onnx cut.npy", "not a whole .npy file"),
         ("model.onnx objects.npy", "not a whole .npy file"),
+        ("model.onnx objects.npz", "not a whole .npz file"),
+        ("model.onnx unnamed.npz", "its array 'arr_0' names none of the inputs that are left, ['x']"),
         ("model.onnx large.npy", "large.npy: the model takes float32, which cannot hold 1e+300"),
         ("model.onnx image.npy", "input 'x': its shape is [8, 10, 12]"),
         ("model.onnx z=x.npy", "'z=x.npy' names none of the inputs"),
@@ -134,6 +137,8 @@ def test_bad_input_is_named_and_nothing_is_written(command, arguments, message):
     save_model("(float[2] x) => (y) { y = Frobnicate(x) }")
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
     np.save("objects.npy", np.array([{}]))
+    np.savez("objects.npz", x=np.array([{}]))
+    np.savez("unnamed.npz", X)
     np.save("large.npy", np.full(X.shape, 1e300))
     np.save("image.npy", X[0])
     before = {path: path.read_bytes() for path in Path().iterdir()}
@@ -170,6 +175,7 @@ def test_a_model_is_a_list_of_layers(command):
     }
     assert {row["status"] for row in rows} == {"passed"}
     assert "with x as 1x4x64" in command("explain other.onnx")
+    assert "\nall: with x as 1x4x64" in command("check other.onnx")
     assert "mb3ic8" in command("bench model.onnx --batch-size 3 --dtype f16 --seconds 0")
 
 
