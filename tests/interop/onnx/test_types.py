@@ -91,17 +91,16 @@ def test_a_quantised_network_gives_the_same_bits_everywhere(tmp_path, form, mark
         assert not any(step.fallback for step in session.explain({"x": X}))
         assert_close(session.run(None, {"x": X})[0], real, 0.08)
 
-    # The softmax's few levels would hide a difference, so look at what it reads.
-    model.graph.output[0].CopyFrom(helper.make_empty_tensor_value_info(softmax_input(model)))
+    # The softmax's few levels would hide a difference, so look at what it reads. A dynamic model runs its sigmoid in
+    # floats, whose last digit depends on the CPU, so look before that.
+    first_in_floats = "Sigmoid" if form == "dynamic" else "Softmax"
+    seen = next(node.input[0] for node in model.graph.node if node.op_type.endswith(first_in_floats))
+    model.graph.output[0].CopyFrom(helper.make_empty_tensor_value_info(seen))
     (first,) = runtime.InferenceSession(model).run(None, {"x": X})
     assert len(np.unique(first)) > 8
     for isa in table.SUPPORTED:
         with using_isa(isa), using_threads(1):
             assert_same(runtime.InferenceSession(model).run(None, {"x": X})[0], first, isa)
-
-
-def softmax_input(model):
-    return next(node.input[0] for node in model.graph.node if node.op_type.endswith("Softmax"))
 
 
 def test_integer_sums_are_exact_where_16_bits_would_saturate(isa):
