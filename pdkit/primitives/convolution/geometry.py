@@ -58,8 +58,8 @@ class Window(NamedTuple):
         return self._replace(padding=padding), result
 
 
-@functools.lru_cache(16)  # an operation asks, and then its descriptor does
-def _output_sizes(window: Window, sizes: Dims) -> Dims:
+def output_sizes_for(window: Window, sizes: Dims) -> Dims:
+    """With no cache, so the sizes may be symbols that cannot be hashed."""
     kernel, stride, dilation, _, _ = window
     padding, result = window.padding_for(sizes), []
     for axis, (before, after) in enumerate(padding):
@@ -71,6 +71,9 @@ def _output_sizes(window: Window, sizes: Dims) -> Dims:
             )
         result.append(room // stride[axis] + 1)
     return tuple(result)
+
+
+_output_sizes = functools.lru_cache(16)(output_sizes_for)  # an operation asks, and then its descriptor does
 
 
 def _integer(value: Any, name: str, lowest: int) -> int:
