@@ -84,6 +84,12 @@ def is_stale(target: Path) -> bool:
 
 
 class BuildExtensions(build_ext):
+    def run(self) -> None:
+        super().run()
+        if self.inplace:  # so that PyTorch finds the entry point in a checkout that is only on the path
+            self.get_finalized_command("egg_info").find_sources = lambda: None  # only an sdist needs that list
+            self.run_command("egg_info")
+
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()
         openmp = self.openmp_flags()

@@ -1,4 +1,8 @@
-"""Run a PyTorch model's convolutions on pdkit."""
+"""Run a PyTorch model on pdkit.
+
+``convert(model)`` replaces its convolutions. ``torch.compile(model, backend="pdkit")`` takes whole stretches of it, and
+needs no import.
+"""
 
 try:
     from pdkit.interop.torch.modules import (  # noqa: F401 (pickles look for the classes here)

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import pdkit
-from tests.support import assert_close
+from tests.support import assert_close, registered
 
 pytestmark = pytest.mark.peers
 torch = pytest.importorskip("torch")
 convert = pytest.importorskip("pdkit.interop.torch").convert
 operators = pytest.importorskip("pdkit.interop.torch.operators")
-tensors = pytest.importorskip("pdkit.interop.torch.tensors")
+inference = pytest.importorskip("pdkit.interop.torch.inference")
 nn = torch.nn
 
 CASES = [
@@ -22,6 +22,8 @@ CASES = [
     ("Conv1d", {"kernel_size": 3, "stride": 4, "padding": "valid", "bias": False}),
     ("Conv2d", {"kernel_size": (3, 2), "stride": (2, 3), "padding": (2, 1), "groups": 2}),
     ("Conv2d", {"kernel_size": 1}),
+    ("Conv2d", {"kernel_size": 1, "stride": (1, 2), "bias": False}),
+    ("Conv3d", {"kernel_size": 1, "stride": 2}),
     ("Conv2d", {"kernel_size": 3, "padding": 1, "groups": 4}),
     *(
         ("Conv2d", {"kernel_size": (3, 4), "padding": padding, "padding_mode": mode})
@@ -168,17 +170,56 @@ def test_weights_are_never_stale(edit):
         assert not torch.allclose(ours(x), before, atol=1e-3)
 
 
+@pytest.mark.parametrize("kernel", [1, 3], ids=["read in place", "packed for each call"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_layers_that_keep_no_weights(kernel, dtype):
+    dtype = getattr(torch, dtype)
+    ours, theirs = with_twin(nn.Conv2d(180, 170, kernel, dtype=dtype).eval())
+    x = torch.randn(1, 180, 7, 7, dtype=dtype)
+    with torch.no_grad():
+        for _ in range(3):
+            close(ours(x), theirs(x), 1e-4 if dtype == torch.float32 else 1e-2)
+            for model in (ours, theirs):
+                model.weight.data[-1, -1] += 1
+                model.bias.data[0] -= 1
+    [layer] = inference._layers[ours.weight.untyped_storage()].values()
+    assert layer._packed is None
+
+
+def test_a_registered_convolution_gets_pointwise_layers_too():
+    class Sevens(pdkit.ConvolutionForward):
+        def execute(self, ctx):
+            ctx["dst"][...] = 7
+
+    (ours, theirs), x = with_twin(nn.Conv2d(3, 4, 1)), torch.randn(1, 3, 8, 8)
+    with torch.no_grad():
+        close(ours(x), theirs(x))
+        with registered(Sevens):
+            assert ours(x).unique().tolist() == [7]
+        close(ours(x), theirs(x))
+
+
+def test_inference_shows_in_profiles_and_dispatch_modes():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    (ours, theirs), x = with_twin(small_model()), torch.randn(1, 3, 8, 8)
+    with torch.no_grad():
+        assert operators_in(ours, x) == {"pdkit::convolution"}
+        close(make_fx(ours)(x)(-x), theirs(-x))
+        close(ours(torch._neg_view(x)), theirs(-x))
+
+
 def test_packed_weights_are_reused_and_go_with_the_model():
     gc.collect()
-    model, x, before = convert(nn.Conv1d(2, 2, 1).eval()), torch.randn(2, 5), len(tensors._layers)
+    model, x, before = convert(nn.Conv1d(2, 2, 2).eval()), torch.randn(2, 5), len(inference._layers)
     model(x)
-    [first] = tensors._layers[model.weight.untyped_storage()].values()
-    model(x)
-    [second] = tensors._layers[model.weight.untyped_storage()].values()
-    assert first is second
+    [layer] = inference._layers[model.weight.untyped_storage()].values()
+    packed = layer._packed
+    model(x), model(x[:, 1:])
+    assert layer._packed is packed is not None
     del model
     gc.collect()
-    assert len(tensors._layers) == before
+    assert len(inference._layers) == before
 
 
 def test_parameters_state_and_hooks_stay():
@@ -294,6 +335,8 @@ def test_bad_input():
         convert(small_model(), algorithm="fft")
     with pytest.raises(pdkit.InvalidArgument, match="has 5 channels"):
         convert(small_model())(torch.ones(1, 5, 8, 8))
+    with pytest.raises(pdkit.InvalidArgument, match="has 5 channels"), torch.no_grad():
+        convert(nn.Conv2d(3, 4, 1))(torch.ones(1, 5, 8, 8))
     with pytest.raises(pdkit.InvalidArgument, match="does not fit"):
         convert(nn.Conv1d(1, 1, 5))(torch.ones(1, 2))
 
@@ -307,7 +350,7 @@ def test_direct_is_exact_on_small_integers():
 
 def test_the_example(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["torch_unet.py", "--size", "32", "--repeats", "1"])
-    runpy.run_path(Path(__file__).parents[2] / "examples" / "torch_unet.py", run_name="__main__")
+    runpy.run_path(Path(__file__).parents[3] / "examples" / "torch_unet.py", run_name="__main__")
     assert capsys.readouterr().out.count("times as fast") == 2
 
 
