@@ -43,9 +43,13 @@ from pdkit.primitives.matmul.descriptor import MatMul
 from pdkit.primitives.matmul.functions import Linear, matmul
 from pdkit.primitives.normalization.descriptor import Normalization
 from pdkit.primitives.normalization.functions import group_norm, layer_norm, rms_norm
+from pdkit.primitives.pooling.descriptor import Pooling
+from pdkit.primitives.pooling.functions import avg_pool, max_pool
 from pdkit.primitives.quantization import choose_quantization, dequantize, quantize
 from pdkit.primitives.reduction.descriptor import Reduction
 from pdkit.primitives.reduction.functions import reduce
+from pdkit.primitives.resampling.descriptor import Resampling
+from pdkit.primitives.resampling.functions import resize
 from pdkit.primitives.softmax.descriptor import Softmax
 from pdkit.primitives.softmax.functions import softmax
 
@@ -53,12 +57,12 @@ __version__ = VERSION
 __all__ = [
     "Attributes", "Binary", "Context", "Conv", "ConvTranspose", "Convolution", "ConvolutionBackwardData",
     "ConvolutionBackwardWeights", "ConvolutionForward", "Depthwise", "Elementwise", "Eltwise", "Error",
-    "InvalidArgument", "Linear", "MatMul", "MemoryDesc", "Normalization", "PRelu", "PrimitiveDescriptor", "Reduction",
-    "Scale", "Softmax", "Sum", "Unimplemented", "ZeroPoint", "broadcast", "choose_quantization", "conv",
-    "conv_backward_data", "conv_backward_weights", "conv_transpose", "conv_transpose_backward_data",
-    "conv_transpose_backward_weights", "dequantize", "elementwise", "get_num_threads", "group_norm", "layer_norm",
-    "matmul", "post_ops", "quantize", "reduce", "register", "rms_norm", "rnn", "scales", "set_num_threads",
-    "show_config", "softmax", "unregister",
+    "InvalidArgument", "Linear", "MatMul", "MemoryDesc", "Normalization", "PRelu", "Pooling", "PrimitiveDescriptor",
+    "Reduction", "Resampling", "Scale", "Softmax", "Sum", "Unimplemented", "ZeroPoint", "avg_pool", "broadcast",
+    "choose_quantization", "conv", "conv_backward_data", "conv_backward_weights", "conv_transpose",
+    "conv_transpose_backward_data", "conv_transpose_backward_weights", "dequantize", "elementwise", "get_num_threads",
+    "group_norm", "layer_norm", "matmul", "max_pool", "post_ops", "quantize", "reduce", "register", "resize",
+    "rms_norm", "rnn", "scales", "set_num_threads", "show_config", "softmax", "unregister",
 ]  # fmt: skip
 
 # Pickles and help() should name the public path, which will not change.

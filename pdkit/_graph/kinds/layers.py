@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pdkit._arrays.dtypes import DType, is_integer
 from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import logistic, lowest_and_highest, widened
 from pdkit.errors import InvalidArgument
@@ -59,6 +60,10 @@ def padding_pairs(padding: Any, rank: int) -> tuple[tuple[int, int], ...]:
     return tuple(for_each_axis(pair, 2) for pair in for_each_axis(padding, rank))
 
 
+def _rounded(values: Array, dtype: DType) -> Array:
+    return np.asarray(np.rint(values) if is_integer(dtype) and not is_integer(values.dtype) else values, dtype)
+
+
 def pool(
     x: Array,
     *,
@@ -101,7 +106,7 @@ def pool(
         lowest = lowest_and_highest(x.dtype)[0]
         return np.asarray(combined(widened(x), np.maximum, lowest, lowest), x.dtype)
     counts = combined(np.ones((1, 1, *x.shape[2:]), np.float32), np.add, count_include_pad, 0)
-    return np.asarray(combined(widened(x), np.add, 0, 0) / counts, x.dtype)
+    return _rounded(combined(x.astype(np.result_type(widened(x), np.float32)), np.add, 0, 0) / counts, x.dtype)
 
 
 def resize(x: Array, *, mode: str, positions: tuple[Array | None, ...]) -> Array:
@@ -117,7 +122,7 @@ def resize(x: Array, *, mode: str, positions: tuple[Array | None, ...]) -> Array
             below, above = np.floor(places).astype(np.intp), np.ceil(places).astype(np.intp)
             share = (places - below).reshape((-1,) + (1,) * (x.ndim - axis - 1))
             y = y.take(below, axis) * (1 - share) + y.take(above, axis) * share
-    return y.astype(x.dtype, copy=False)
+    return _rounded(y, x.dtype)
 
 
 def lstm(

@@ -1,0 +1,1 @@
+"""The maximum or the average of each window."""

@@ -1,0 +1,1 @@
+"""Nearest and linear interpolation, at positions that a table gives for each axis."""
