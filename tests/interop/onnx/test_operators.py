@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from tests.interop.onnx.models import applied, assert_agrees, assert_node_agrees, ints, normal, one_node, onnx, runtime
+import pdkit
+from tests.interop.onnx.models import (
+    applied,
+    assert_agrees,
+    assert_node_agrees,
+    assert_results,
+    ints,
+    normal,
+    one_node,
+    onnx,
+    runtime,
+)
 
 pytestmark = pytest.mark.peers
 X, LONGEST = normal(2, 3, 4, 5), 2**63 - 1
@@ -148,6 +159,19 @@ def test_recurrent_layers(op_type, attributes, direction, lengths):
     attributes = {name: value * count if isinstance(value, list) else value for name, value in attributes.items()}
     attributes |= {"hidden_size": 5, "direction": direction, "outputs": 1 + len(states)}
     assert_node_agrees(op_type, normal(6, 3, 4), *weights, lengths, *states, **attributes)
+
+
+def test_what_lies_past_a_sequences_end_changes_nothing():
+    x, w, r, h = normal(6, 3, 4), normal(2, 20, 4), normal(2, 20, 5), normal(2, 3, 5)
+    settings = {"hidden_size": 5, "direction": "bidirectional", "outputs": 2}
+    x[2:, 1] = x[:, 2] = np.nan
+    model, feed = one_node("LSTM", x, w, r, None, np.int32([6, 2, 0]), h, **settings)
+    y, last = runtime.InferenceSession(model).run(None, feed)
+    model, feed = one_node("LSTM", x[:2, 1:2], w, r, None, None, h[:, 1:2], **settings)
+    assert_results([y[:2, :, 1:2], last[:, 1:2]], runtime.InferenceSession(model).run(None, feed))
+    assert (y[2:, :, 1].any(), y[:, :, 2].any(), last[:, 2].tolist()) == (False, False, h[:, 2].tolist())
+    with pytest.raises(pdkit.Error, match=r"3 lengths from 0 to 6, not \[7, 1, 1\]"):
+        applied("LSTM", x, w, r, None, np.int32([7, 1, 1]), **settings)
 
 
 @pytest.mark.parametrize(

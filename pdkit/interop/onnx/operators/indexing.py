@@ -114,11 +114,16 @@ def TopK(x: Array, k: Array | int, *, axis: int = -1, largest: int = 1, sorted: 
 @numpy_operator()
 def ReverseSequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
     steps = np.moveaxis(x, (time_axis, batch_axis), (0, 1))
-    if ((lengths < 0) | (lengths > len(steps))).any():
-        raise InvalidArgument(f"sequence_lens must be from 0 to {len(steps)}, and is {lengths.tolist()}")
+    check_lengths(lengths, steps.shape)
     times = np.arange(len(steps))[:, None]
     turned = steps[np.where(times < lengths, lengths - 1 - times, times), np.arange(steps.shape[1])]
     return np.moveaxis(turned, (0, 1), (time_axis, batch_axis))
+
+
+def check_lengths(lengths: Array, shape: tuple[int, ...]) -> None:
+    """``shape`` is (time, batch, ...)."""
+    if lengths.shape != shape[1:2] or ((lengths < 0) | (lengths > shape[0])).any():
+        raise InvalidArgument(f"sequence_lens must be {shape[1]} lengths from 0 to {shape[0]}, not {lengths.tolist()}")
 
 
 @numpy_operator()

@@ -87,7 +87,7 @@ def Gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    a = g.add("transpose", a, axes=g.late(_last_two_swapped, shapes=[a])) if transA else a
+    a = g.add("transpose", a, axes=(1, 0)) if transA else a
     b = g.add("transpose", b, axes=(1, 0)) if transB else b
     c = c if beta else ""
     c = g.unary("linear", c, alpha=beta, beta=0) if c and beta != 1 else c
@@ -95,8 +95,3 @@ def Gemm(
         return g.add("matmul", a, b, c)
     y = g.unary("linear", g.add("matmul", a, b), alpha=alpha, beta=0)
     return g.binary("add", y, c) if c else y
-
-
-def _last_two_swapped(shape: Ints) -> Ints:
-    axes = tuple(range(len(shape)))
-    return axes[:-2] + axes[-2:][::-1]

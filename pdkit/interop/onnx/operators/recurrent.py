@@ -8,24 +8,30 @@ from typing import Any
 import numpy as np
 
 from pdkit._arrays.intake import Array
-from pdkit._graph.kinds.arithmetic import logistic, widened
+from pdkit._graph.kinds.arithmetic import unary, widened
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.builder import Builder, Ints, Value
+from pdkit.interop.onnx.operators.indexing import ReverseSequence, check_lengths
 from pdkit.interop.onnx.operators.table import chosen, operator
+
+
+def _eltwise(name: str, x: Array, alpha: float | None = None, beta: float | None = None) -> Array:
+    return unary(x, name=name, alpha=alpha, beta=beta)
+
 
 # Each activation, as a function of x, alpha and beta, with the defaults of those that it uses.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
-    "relu": (lambda x: np.maximum(x, 0), ()),
-    "tanh": (np.tanh, ()),
-    "sigmoid": (logistic, ()),
-    "affine": (lambda x, alpha, beta: alpha * x + beta, (1, 0)),
-    "leakyrelu": (lambda x, alpha: np.where(x < 0, alpha * x, x), (0.01,)),
+    "relu": (functools.partial(_eltwise, "relu"), ()),
+    "tanh": (functools.partial(_eltwise, "tanh"), ()),
+    "sigmoid": (functools.partial(_eltwise, "logistic"), ()),
+    "affine": (functools.partial(_eltwise, "linear"), (1, 0)),
+    "leakyrelu": (functools.partial(_eltwise, "relu"), (0.01,)),
+    "hardsigmoid": (functools.partial(_eltwise, "hardsigmoid"), (0.2, 0.5)),
+    "elu": (functools.partial(_eltwise, "elu"), (1,)),
+    "softplus": (functools.partial(_eltwise, "soft_relu"), ()),
     "thresholdedrelu": (lambda x, alpha: np.where(x > alpha, x, 0), (1,)),
     "scaledtanh": (lambda x, alpha, beta: alpha * np.tanh(beta * x), (1, 1)),
-    "hardsigmoid": (lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), (0.2, 0.5)),
-    "elu": (lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), (1,)),
     "softsign": (lambda x: x / (1 + np.abs(x)), ()),
-    "softplus": (lambda x: np.logaddexp(x, 0), ()),
 }
 _USUAL_ACTIVATIONS = {"rnn": ("tanh",), "gru": ("sigmoid", "tanh"), "lstm": ("sigmoid", "tanh", "tanh")}
 # Where the graph's gates are among ONNX's, which are z, r, h and i, o, f, c.
@@ -145,20 +151,44 @@ def _layer(
     directions = []
     for index, reverse in enumerate(chosen("direction", cell.direction, _IS_REVERSED)):
         w, r, b, peepholes, *initial = (value and _item(g, value, index) for value in (*weights, *states))
-        if cell.is_usual() and not (peepholes or lengths):
+        usual: Sequence[Value] = ()
+        if cell.is_usual() and not peepholes:
             biases = [b and _item(g, g.add("reshape", b, shape=(2, -1)), half) for half in range(2)]
             order = _GATE_ORDER[cell.kind]
             ordered = [value and g.numpy(_reordered, value, order=order) for value in (w, r, *biases)]
-            directions.append(g.add_many(1 + len(states), cell.kind, x, *ordered, *initial, reverse=reverse))
-        else:
+            usual = _usual(g, cell.kind, x, ordered, initial, lengths, reverse)
+        # The rewrites drop this step if nothing reads its results.
+        others: Sequence[Value] = ()
+        if len(usual) <= len(states):
             step = {"function": cell.run, "keywords": {"index": index, "reverse": reverse}, "sized_by": ()}
-            directions.append(g.add_many(1 + len(states), "numpy", x, w, r, b, peepholes, lengths, *initial, **step))
+            others = g.add_many(1 + len(states), "numpy", x, w, r, b, peepholes, lengths, *initial, **step)
+        directions.append((*usual, *others[len(usual) :]))
 
     sequences, *finals = zip(*directions, strict=True)
     y, last = _stacked(g, sequences, axis=1), [_stacked(g, values, axis=0) for values in finals]
     if cell.layout:
         return g.add("transpose", y, axes=(2, 0, 1, 3)), *(g.add("transpose", each, axes=(1, 0, 2)) for each in last)
     return y, *last
+
+
+def _usual(
+    g: Builder, kind: str, x: Value, weights: Sequence[Value], states: Sequence[Value], lengths: Value, reverse: bool
+) -> Sequence[Value]:
+    """One direction on the graph's kind. With ``lengths`` it runs on past each one's end, so the last c is lost."""
+    if not lengths:
+        return g.add_many(1 + len(states), kind, x, *weights, *states, reverse=reverse)
+    x = g.numpy(ReverseSequence, x, lengths) if reverse else x
+    y = g.add_many(1 + len(states), kind, x, *weights, *states, reverse=False)[0]
+    y, h = g.add_many(2, "numpy", y, lengths, states[0], function=_cut_at, sized_by=())
+    return g.numpy(ReverseSequence, y, lengths) if reverse else y, h
+
+
+def _cut_at(y: Array, lengths: Array, initial: Array | None) -> tuple[Array, Array]:
+    """Each sequence with zeros past its end, and its last state."""
+    check_lengths(lengths, y.shape)
+    zero = np.zeros((), y.dtype)
+    history = np.concatenate([np.broadcast_to(zero if initial is None else initial, (1, *y.shape[1:])), y])
+    return np.where((np.arange(len(y))[:, None] < lengths)[..., None], y, zero), history[lengths, range(len(lengths))]
 
 
 def _item(g: Builder, x: Value, index: int) -> Value:
