@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import re
 import stat
 import weakref
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from pdkit.interop.onnx.outline import outline
 
 # The location of the model itself, among those of its external data.
 OWN = ""
+_SHOWN = 42
 
 
 class _InMemory:
@@ -86,6 +88,11 @@ class _OnDisk:
         self._stamp = stamp
 
 
+def _as_text(start: bytes) -> str:
+    """A failed download often leaves a web page, or Git LFS's pointer."""
+    return f"it is text, and begins {start.decode()!r}" if re.fullmatch(rb"[ -~\s]{8,}", start) else ""
+
+
 class ModelFiles:
     """A model and its external data. ``folder`` is where a model in memory has that."""
 
@@ -117,7 +124,8 @@ class ModelFiles:
             try:
                 model = outline(content)
             except (DecodeError, ValueError) as error:
-                raise InvalidArgument(f"{self.name} is cut short, or is not an ONNX model: {error}") from None
+                cause = _as_text(content[:_SHOWN]) or error
+                raise InvalidArgument(f"{self.name} is cut short, or is not an ONNX model: {cause}") from None
         for field in "graph", "opset_import":
             if field not in (found.name for found, _ in model.ListFields()):
                 raise InvalidArgument(f"{self.name} is cut short, or is not an ONNX model: it has no {field}")

@@ -3,6 +3,9 @@
 import enum
 from typing import Any
 
+from pdkit.errors import InvalidArgument
+
+_PICKLE_VERSION = 1
 PROVIDER = "CPUExecutionProvider"
 # ONNX Runtime's key for where a model that is given in memory keeps its external data.
 EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -39,7 +42,19 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
-class SessionOptions:
+class _Settings:
+    """Pickles its attributes, with a version."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "settings": vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise InvalidArgument("these options were pickled by a later release of pdkit")
+        vars(self).update(state["settings"])
+
+
+class SessionOptions(_Settings):
     """Settings that a session reads when it is made. Any attribute but the two below may be set, and does nothing.
 
     Attributes
@@ -81,14 +96,8 @@ class SessionOptions:
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Does nothing, since every run is planned for its own sizes."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "settings": vars(self)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["settings"])
-
-
-class RunOptions:
+class RunOptions(_Settings):
     """Accepted by ``InferenceSession.run``. None of its settings does anything.
 
     Examples

@@ -140,7 +140,7 @@ def test_what_is_no_model_is_refused(tmp_path):
     refused(tmp_path, "not a plain file")
     refused(tmp_path / "pipe", "not a plain file")
     refused(tmp_path / "empty.onnx", "empty.onnx is cut short, or is not an ONNX model")
-    refused(tmp_path / "pointer.onnx", "pointer.onnx is cut short, or is not an ONNX model")
+    refused(tmp_path / "pointer.onnx", "pointer.onnx .* not an ONNX model: it is text, .*git-lfs")
     refused(pickle.dumps(W), "not an ONNX model")
     refused(bytes(1 << 24), "not an ONNX model")
     refused(product().graph, "path, bytes or a ModelProto, not GraphProto")

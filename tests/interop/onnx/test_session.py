@@ -186,6 +186,15 @@ def test_a_pickle_holds_the_weights_and_names_only_public_paths(tmp_path):
     assert {text for text in texts if text.startswith("pdkit")} == {"pdkit.interop.onnx"}
 
 
+@pytest.mark.parametrize(
+    "make", [runtime.SessionOptions, runtime.RunOptions, lambda: runtime.InferenceSession(network())]
+)
+def test_a_later_releases_pickle_is_refused(make):
+    made = make()
+    with pytest.raises(pdkit.InvalidArgument, match="later release"):
+        copy.copy(made).__setstate__(made.__getstate__() | {"version": 2})
+
+
 def test_a_file_that_is_overwritten_changes_no_result_and_is_not_pickled(tmp_path):
     onnx.save(network(), tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")
