@@ -46,6 +46,8 @@ from pdkit.primitives.normalization.functions import group_norm, layer_norm, rms
 from pdkit.primitives.pooling.descriptor import Pooling
 from pdkit.primitives.pooling.functions import avg_pool, max_pool
 from pdkit.primitives.quantization import choose_quantization, dequantize, quantize
+from pdkit.primitives.recurrent.descriptor import Recurrent
+from pdkit.primitives.recurrent.layers import GRU, LSTM
 from pdkit.primitives.reduction.descriptor import Reduction
 from pdkit.primitives.reduction.functions import reduce
 from pdkit.primitives.resampling.descriptor import Resampling
@@ -55,11 +57,11 @@ from pdkit.primitives.softmax.functions import softmax
 
 __version__ = VERSION
 __all__ = [
-    "Attributes", "Binary", "Context", "Conv", "ConvTranspose", "Convolution", "ConvolutionBackwardData",
+    "GRU", "LSTM", "Attributes", "Binary", "Context", "Conv", "ConvTranspose", "Convolution", "ConvolutionBackwardData",
     "ConvolutionBackwardWeights", "ConvolutionForward", "Depthwise", "Elementwise", "Eltwise", "Error",
     "InvalidArgument", "Linear", "MatMul", "MemoryDesc", "Normalization", "PRelu", "Pooling", "PrimitiveDescriptor",
-    "Reduction", "Resampling", "Scale", "Softmax", "Sum", "Unimplemented", "ZeroPoint", "avg_pool", "broadcast",
-    "choose_quantization", "conv", "conv_backward_data", "conv_backward_weights", "conv_transpose",
+    "Recurrent", "Reduction", "Resampling", "Scale", "Softmax", "Sum", "Unimplemented", "ZeroPoint", "avg_pool",
+    "broadcast", "choose_quantization", "conv", "conv_backward_data", "conv_backward_weights", "conv_transpose",
     "conv_transpose_backward_data", "conv_transpose_backward_weights", "dequantize", "elementwise", "get_num_threads",
     "group_norm", "layer_norm", "matmul", "max_pool", "post_ops", "quantize", "reduce", "register", "resize",
     "rms_norm", "rnn", "scales", "set_num_threads", "show_config", "softmax", "unregister",

@@ -4,12 +4,14 @@ from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, we
 from pdkit.cpu.elementwise import TiledElementwise
 from pdkit.cpu.fibres.implementations import FibreNormalization, FibreReduction, FibreSoftmax
 from pdkit.cpu.matmul.product import PackedMatMul, StagedMatMul
+from pdkit.cpu.recurrent.implementation import TiledRecurrent
 from pdkit.cpu.windows.implementations import SeparablePooling, SeparableResampling
 from pdkit.primitives.convolution import reference
 from pdkit.primitives.elementwise.reference import ReferenceElementwise
 from pdkit.primitives.matmul.reference import ReferenceMatMul
 from pdkit.primitives.normalization.reference import ReferenceNormalization
 from pdkit.primitives.pooling.reference import ReferencePooling
+from pdkit.primitives.recurrent.reference import ReferenceRecurrent
 from pdkit.primitives.reduction.reference import ReferenceReduction
 from pdkit.primitives.resampling.reference import ReferenceResampling
 from pdkit.primitives.softmax.reference import ReferenceSoftmax
@@ -47,4 +49,6 @@ IN_ORDER: tuple[type, ...] = (
     ReferencePooling,
     SeparableResampling,
     ReferenceResampling,
+    TiledRecurrent,
+    ReferenceRecurrent,
 )

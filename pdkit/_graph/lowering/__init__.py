@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from pdkit._graph.kinds import MEANINGS, as_results
-from pdkit._graph.lowering import along_axes, convolution, elementwise, matmul, movement, windows
+from pdkit._graph.lowering import along_axes, convolution, elementwise, matmul, movement, recurrent, windows
 from pdkit._graph.lowering.chains import Link
 from pdkit._graph.nodes import Node
 from pdkit._graph.recorder import Recorder
@@ -27,6 +27,8 @@ _LOWERINGS: dict[str, Callable[..., Any]] = {
     "reduce": along_axes.reduce,
     "pool": windows.pool,
     "resize": windows.resize,
+    "lstm": recurrent.lstm,
+    "gru": recurrent.gru,
     "reshape": movement.reshape,
     "concat": movement.concat,
     "pad": movement.pad,
