@@ -152,6 +152,14 @@ class Operation:
             route.descriptor, ports, arrays, None if repacks else self._constants(route.descriptor), route.prepare
         )
 
+    def plan_like(self, plan: Plan) -> Plan:
+        """The same, from the plan of an operation that differs only in the values of its parameters and scales."""
+        if "weights" in self.input_names or "bias" in self.input_names:
+            return plan
+        if not self.parameters and self.options.values() is None:
+            return plan
+        return plan.with_constants(self._constants(plan.descriptor))
+
     def plan_once(self, inputs: Arrays, operands: Sequence[Array], outs: Arrays) -> Plan:
         """A plan that holds nothing. It takes the inputs, the parameters, every operand, and the outputs."""
         route = self._checked_route(inputs, operands, outs, reuses_weights=False)

@@ -150,6 +150,14 @@ cdef class Plan:
                 self.is_in_place &= not port.is_copied
             position += port is None or port.held is None
 
+    def with_constants(self, constants):
+        """A plan for the same arrays, with other weights or scales of the same description."""
+        cdef Plan twin = Plan.__new__(Plan)
+        twin.descriptor, twin.constants, twin.prepare, twin.ports = self.descriptor, constants, self.prepare, self.ports
+        twin.layouts, twin.scratch_bytes, twin.first_output = self.layouts, self.scratch_bytes, self.first_output
+        twin.is_native, twin.is_in_place = self.is_native, self.is_in_place
+        return twin
+
     def __call__(self, *arrays, values=None, scratch=None):
         """Run, and return the output or a tuple of several.
 
