@@ -1,6 +1,6 @@
 """What a graph is made of."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,17 +51,22 @@ class Node:
     before: tuple["Node", ...] = ()
     after: tuple["Node", ...] = ()
 
-    def late(self) -> Iterator[tuple[str, Late]]:
-        return ((name, value) for name, value in self.attributes.items() if isinstance(value, Late))
+    def late(self) -> list[tuple[str, Late]]:
+        return [item for item in self.attributes.items() if type(item[1]) is Late]
+
+    def names(self) -> tuple[str, ...]:
+        """The inputs, then what the late attributes and the links name. Some may be ""."""
+        names = self.inputs
+        for value in self.attributes.values():
+            if type(value) is Late:
+                names += value.shapes + value.values
+        for link in self.before + self.after:
+            names += link.inputs
+        return names
 
     def reads(self) -> list[str]:
         """Every value that must exist before this node runs."""
-        names = list(self.inputs)
-        for _, late in self.late():
-            names += late.shapes + late.values
-        for link in self.before + self.after:
-            names += link.inputs
-        return [name for name in names if name]
+        return list(filter(None, self.names()))
 
     def input(self, position: int) -> str:
         return self.inputs[position] if position < len(self.inputs) else ""

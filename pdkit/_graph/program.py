@@ -10,11 +10,11 @@ import numpy as np
 from pdkit._graph import rewrites
 from pdkit._graph.homes import NO_HOMES, Homes, OutgrownError, find_homes
 from pdkit._graph.nodes import Graph
-from pdkit._graph.recorder import Timings
+from pdkit._graph.recorder import TaskError, Timings
 from pdkit._graph.runner import Runner
 from pdkit._graph.schedule import Schedule
 from pdkit._native import parallel
-from pdkit.errors import InvalidArgument
+from pdkit.errors import Error, InvalidArgument
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,10 @@ class Program:
         try:
             with np.errstate(all="ignore"):
                 return self._run_with(runner, inputs, timings)
+        except TaskError as failure:
+            cause = failure.__cause__
+            kind = type(cause) if isinstance(cause, Error) else InvalidArgument
+            raise kind(f"{failure.task.node.describe()}: {cause}") from cause
         finally:
             self._idle.append(runner)
             if outer_limit is not None:

@@ -2,6 +2,8 @@
 
 Every value that changes from run to run has a fixed place in memory, so a call is a function and its very arguments.
 Shapes need no rules of their own, since the arrays are there to look at.
+
+Calls wait until something needs their results. Planning and arithmetic then take turns seldom, and each stays in cache.
 """
 
 import math
@@ -48,6 +50,7 @@ class Recorder:
         self.timings: Timings | None = None
         self.concatenations: list[Concatenation] = []
         self._arena, self._occupancy = arena, start.occupancy.copy()
+        self._calls_made = 0
 
     def place(self, position: int) -> Place:
         return Place(position, self.values, self._occupancy)
@@ -85,28 +88,52 @@ class Recorder:
         if array.nbytes <= TINY:
             return array.copy()
         copy = self.allocate(name, array.shape, array.dtype, is_channels_last(array))
+        self.catch_up()
         copy[...] = array
         return copy
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """Call a function that writes to one of its arguments, now and in every replay."""
-        self._timed(function, arguments)
+        """Call a function that writes to one of its arguments, in this run and in every replay."""
         self.calls.append((function, arguments, self.task))
 
     def compute(self, function: Callable[..., Any], inputs: Sequence[Any], names: Sequence[str]) -> list[Array]:
         """The same for a function that returns its results, which get these names."""
-        results = as_results(self._timed(function, inputs))
-        places = [self.kept(name, result) for name, result in zip(names, results, strict=False)]
+        self.catch_up()
+        start = time.perf_counter()
+        results = as_results(function(*inputs))
+        if self.timings is not None:
+            self.timings.append((self.task, function, time.perf_counter() - start))
+        places = list(map(self.kept, names, results))
         self.calls.append((_compute_again, (function, inputs, places), self.task))
+        self._calls_made += 1
         return places
 
-    def _timed(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        if self.timings is None:
-            return function(*arguments)
-        start = time.perf_counter()
-        result = function(*arguments)
-        self.timings.append((self.task, function, time.perf_counter() - start))
-        return result
+    def catch_up(self) -> None:
+        """Make the calls that are waiting, after which the values hold this run's data."""
+        if self._calls_made < len(self.calls):
+            waiting, self._calls_made = self.calls[self._calls_made :], len(self.calls)
+            make_calls(waiting, self.timings)
+
+
+class TaskError(Exception):
+    """Carries the task in which its cause was raised."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+
+def make_calls(calls: Sequence[Call], timings: Timings | None) -> None:
+    try:
+        if timings is None:
+            for function, arguments, task in calls:  # noqa: B007
+                function(*arguments)
+            return
+        for function, arguments, task in calls:
+            start = time.perf_counter()
+            function(*arguments)
+            timings.append((task, function, time.perf_counter() - start))
+    except Exception as error:
+        raise TaskError(task) from error
 
 
 def _compute_again(function: Callable[..., Any], inputs: Sequence[Any], places: Sequence[Array]) -> None:

@@ -15,11 +15,11 @@ from pdkit._graph import lowering
 from pdkit._graph.arena import Arena
 from pdkit._graph.homes import Concatenation, Homes, OutgrownError
 from pdkit._graph.kinds import MEANINGS, as_results
+from pdkit._graph.known import KnownValues
 from pdkit._graph.lowering.elementwise import copy_out
-from pdkit._graph.recorder import Call, Place, Recorder, Timings
+from pdkit._graph.recorder import Call, Place, Recorder, TaskError, Timings, make_calls
 from pdkit._graph.schedule import Role, Schedule, Task
 from pdkit._runtime import caches
-from pdkit.errors import Error, InvalidArgument
 
 # Bounds on what a runner remembers. A call holds a few kilobytes, most of them its descriptor's.
 MAX_CALLS = 6000
@@ -61,7 +61,7 @@ class Runner:
             self._start.branches.clear()
             self._sizes.clear()
         self.concatenations = []
-        fork, arrived = self._start, inputs
+        fork, arrived, known = self._start, inputs, KnownValues()
         key = first_key = _layouts(inputs)
         self._sizes[first_key] = self._sizes.pop(first_key, 0)
         while True:
@@ -69,7 +69,7 @@ class Runner:
             if stretch is not None:
                 _replay(stretch, arrived, timings)
             else:
-                stretch = self._record(fork, arrived, timings)
+                stretch = self._record(fork, arrived, known, timings)
                 if key is not None:
                     fork.branches[key] = stretch
                 self._count(first_key, len(stretch.calls) + 1)
@@ -89,7 +89,7 @@ class Runner:
             del sizes[oldest]
             self._start.branches.pop(oldest, None)
 
-    def _record(self, fork: Fork, arrived: Sequence[Any], timings: Timings | None) -> Stretch:
+    def _record(self, fork: Fork, arrived: Sequence[Any], known: KnownValues, timings: Timings | None) -> Stretch:
         schedule = self._schedule
         recorder = Recorder(schedule, self._arena, self._homes, self._algorithm, fork.place)
         values, arrivals, recorder.timings = recorder.values, [], timings
@@ -97,41 +97,37 @@ class Runner:
         for name, value in zip(names, arrived, strict=False):
             arrivals.append(recorder.kept(name, value) if isinstance(value, np.ndarray) else owned(value))
         values.update((name, value) for name, value in zip(names, arrivals, strict=False) if name)
-        next_fork = _record_tasks(recorder, schedule.tasks)
+        next_fork = _record_tasks(recorder, schedule.tasks, known)
+        recorder.catch_up()
         self.concatenations += recorder.concatenations
         outputs = [values[name] for name in schedule.graph.outputs] if next_fork is None else []
         return Stretch(arrivals, recorder.calls, next_fork, outputs)
 
 
-def _record_tasks(recorder: Recorder, tasks: list[Task]) -> Fork | None:
-    """Run tasks up to the next fork, which is returned, or to the end."""
+def _record_tasks(recorder: Recorder, tasks: list[Task], known: KnownValues) -> Fork | None:
+    """Record tasks up to the next fork, which is returned, or to the end."""
     values = recorder.values
     try:
         for task in tasks[recorder.position :]:
             node, role = task.node, task.role
-            inputs, attributes = [values[name] for name in node.inputs], node.attributes
-            if task.late:
-                attributes = attributes.copy()
-                for key, late in task.late:
-                    attributes[key] = late.resolve(values)
-            if role is Role.DATA:
+            if role is Role.KNOWN:
+                results = known.results(task, values)
+            elif role is Role.DATA:
                 recorder.task, recorder.position = task, task.position
-                results = lowering.record(recorder, inputs, attributes)
-            elif role is Role.KNOWN:
-                results = lowering.evaluate(node, inputs, attributes, values)
+                results = lowering.record(recorder, [values[name] for name in node.inputs], task.attributes(values))
             else:
                 function = MEANINGS["numpy"] if role is Role.SIZED_BY_DATA else _contents
-                find = functools.partial(function, *inputs, **attributes)
+                find = functools.partial(function, *[values[name] for name in node.inputs], **task.attributes(values))
                 return Fork(task, find, recorder.place(task.position + 1), {})
             for name, result in zip(node.outputs, results, strict=False):
                 if name:
                     values[name] = result
             for name in task.last_reads:
                 del values[name]
-    except OutgrownError:
+    except (OutgrownError, TaskError):
         raise
     except Exception as error:
-        raise _named(task, error) from error
+        raise TaskError(task) from error
     return None
 
 
@@ -139,17 +135,7 @@ def _replay(stretch: Stretch, arrived: Sequence[Any], timings: Timings | None) -
     for place, value in zip(stretch.arrivals, arrived, strict=False):
         if place is not None:
             place[...] = value
-    try:
-        if timings is None:
-            for function, arguments, task in stretch.calls:  # noqa: B007
-                function(*arguments)
-            return
-        for function, arguments, task in stretch.calls:
-            start = time.perf_counter()
-            function(*arguments)
-            timings.append((task, function, time.perf_counter() - start))
-    except Exception as error:
-        raise _named(task, error) from error
+    make_calls(stretch.calls, timings)
 
 
 def _outcome(fork: Fork, timings: Timings | None) -> tuple[Hashable, Sequence[Any]]:
@@ -159,7 +145,7 @@ def _outcome(fork: Fork, timings: Timings | None) -> tuple[Hashable, Sequence[An
     try:
         found = fork.find()
     except Exception as error:
-        raise _named(fork.task, error) from error
+        raise TaskError(fork.task) from error
     if fork.task.role is Role.WATCH:
         return found, ()
     if timings is not None:
@@ -178,11 +164,6 @@ def _layouts(values: Sequence[Any]) -> Hashable:
         return tuple([None if value is None else (value.shape, value.dtype) for value in values])
     except AttributeError:
         return None
-
-
-def _named(task: Task, error: Exception) -> Error:
-    kind = type(error) if isinstance(error, Error) else InvalidArgument
-    return kind(f"{task.node.describe()}: {error}")
 
 
 def owned(value: Any) -> Any:

@@ -2,10 +2,11 @@
 
 import enum
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from pdkit._framework.operation import REMEMBERED_PACKINGS
+from pdkit._graph.keys import formula_of
 from pdkit._graph.kinds import VIEWS
 from pdkit._graph.nodes import Graph, Node
 from pdkit._graph.weights import Weights
@@ -13,6 +14,7 @@ from pdkit._runtime import caches
 
 # A node needs more than one operation only if its padding follows the size, or its type or fusion varies.
 REMEMBERED_OPERATIONS = 8
+REMEMBERED_PLANS = 256
 
 
 class Role(enum.Enum):
@@ -27,11 +29,22 @@ class Task:
 
     def __init__(self, node: Node, role: Role, position: int) -> None:
         self.node, self.role, self.position = node, role, position
-        self.late = tuple(node.late())
+        self.names, self._late = node.names(), node.late()
+        # For a task whose results are known: a number that it shares with those that do the same to other values.
+        self.formula = -1
         self.last_reads: list[str] = []
         # The primitives that have served it, and the packed weights that they share.
         self.operations: caches.Cache[Any] = caches.Cache(REMEMBERED_OPERATIONS)
         self.packings: caches.Cache[Any] = caches.Cache(REMEMBERED_PACKINGS)
+
+    def attributes(self, values: Mapping[Any, Any]) -> dict[str, Any]:
+        """The node's, with the late ones worked out."""
+        if not self._late:
+            return self.node.attributes
+        attributes = self.node.attributes.copy()
+        for key, late in self._late:
+            attributes[key] = late.resolve(values)
+        return attributes
 
 
 class Schedule:
@@ -42,6 +55,12 @@ class Schedule:
         self.tasks: list[Task] = []
         for node in graph.nodes:
             self._add(node)
+        formulas: dict[Hashable, int] = {}
+        for task in self.tasks:
+            if task.role is Role.KNOWN:
+                task.formula = formulas.setdefault(formula_of(task.node), len(formulas))
+        # The latest plans, which serve as patterns for other tasks that have the same problem.
+        self.plans: caches.Cache[Any] = caches.Cache(REMEMBERED_PLANS)
         reads = Counter([name for node in graph.nodes for name in node.reads()] + list(graph.outputs))
         self.weights = Weights(graph, [task.node for task in self.tasks if task.role is Role.DATA], reads)
         # What each slice was cut from. A concatenation looks at that too.

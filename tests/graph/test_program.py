@@ -102,7 +102,7 @@ def test_memory_stays_flat_through_500_lengths():
     used = []
     tracemalloc.start()
     try:
-        for lengths in (range(600, 900), range(100, 600)):  # the first pass fills the library's own caches
+        for lengths in (range(600, 1150), range(100, 600)):  # the first pass fills the library's own caches
             for length in lengths:
                 program.run([np.ones((1, 16, length), np.float32)])
             gc.collect()

@@ -1,5 +1,6 @@
 """Kinds that move values of any type without changing them, and the kind that runs a front's own function."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,7 +26,9 @@ def squeeze(x: Array, *, axes: tuple[int, ...] | None = None) -> Array:
 
 def unsqueeze(x: Array, *, axes: tuple[int, ...]) -> Array:
     """``axes`` count in the result."""
-    return x[None] if axes == (0,) else np.expand_dims(x, axes)
+    if len(axes) == 1 and -x.ndim - 1 <= axes[0] <= x.ndim:  # several times as quick
+        return x[(slice(None),) * (axes[0] % (x.ndim + 1)) + (None,)]
+    return np.expand_dims(x, axes)
 
 
 def transpose(x: Array, *, axes: tuple[int, ...] | None = None) -> Array:
@@ -44,14 +47,15 @@ def split(x: Array, *, axis: int, sizes: tuple[int, ...]) -> tuple[Array, ...]:
     """One output for each of ``sizes``."""
     if sum(sizes) != x.shape[axis] or min(sizes) < 0:
         raise InvalidArgument(f"axis {axis} of shape {x.shape} cannot be split into {sizes}")
-    return tuple(np.split(x, np.cumsum(sizes[:-1], dtype=np.intp), axis))
+    bounds = itertools.pairwise((0, *itertools.accumulate(sizes)))
+    return tuple([slice_(x, slices=((axis, slice(*pair)),)) for pair in bounds])
 
 
 def expand(x: Array, *, shape: tuple[int, ...]) -> Array:
     """``x`` broadcast together with ``shape``."""
     if x.shape == shape:
         return x
-    shape = np.broadcast_shapes(x.shape, shape)
+    shape = np.broadcast_shapes(x.shape, shape) if x.ndim else shape
     check_room(shape, x.itemsize)
     return np.broadcast_to(x, shape)
 

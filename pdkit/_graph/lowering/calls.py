@@ -8,7 +8,9 @@ from pdkit._arrays.intake import Array
 from pdkit._framework.constants import Values
 from pdkit._framework.operation import Operation
 from pdkit._framework.options import Options
+from pdkit._framework.plan import Plan
 from pdkit._graph.recorder import Recorder
+from pdkit._native.keys import layouts
 from pdkit._runtime import caches
 from pdkit.errors import Unimplemented
 
@@ -48,7 +50,7 @@ def _call(
     names = recorder.task.node.inputs[1 : 1 + len(parameters)]
     if all(map(recorder.is_constant, names)):
         arrays = (*inputs, *operands, *outs)
-        plan = _operation(recorder, primitive).plan(*arrays)
+        plan = _plan(recorder, primitive, arrays)
     else:
         if names[0] in recorder.schedule.weights:
             parameters = recorder.schedule.weights.read(names[0]), *parameters[1:]
@@ -58,16 +60,38 @@ def _call(
     recorder.call(plan if values is None else functools.partial(plan, values=values), *arrays)
 
 
-def _operation(recorder: Recorder, primitive: Primitive) -> Operation:
-    """The task's operation for these settings. All that have its weights share their packed forms."""
+def _plan(recorder: Recorder, primitive: Primitive, arrays: tuple[Any, ...]) -> Plan:
+    """Layers repeat, so most can follow the plan of an earlier one."""
+    operation, problem = _operation(recorder, primitive)
+    plans, key, generation = recorder.schedule.plans, (problem, layouts(arrays)), caches.generation
+    pattern = plans.get(key)
+    return plans.put(key, operation.plan(*arrays), generation) if pattern is None else operation.plan_like(pattern)
+
+
+@functools.lru_cache(1024)
+def _token(*description: Hashable) -> object:
+    """Stands for a long key, and is quicker to hash."""
+    return object()
+
+
+def _problem_of(operation: Operation) -> object:
+    """Equal for operations that differ only in the values of their parameters and scales."""
+    options = operation.options
+    if options.stage is not None or any(operand is not None for operand in options.operands()):
+        return object()
+    return _token(type(operation), operation.settings, options.key(), layouts(tuple(operation.parameters.values())))
+
+
+def _operation(recorder: Recorder, primitive: Primitive) -> tuple[Operation, object]:
+    """The task's operation for these settings, and its problem. All that have its weights share their packed forms."""
     task, options = recorder.task, primitive.options
     key: Any = primitive.kind, primitive.settings, options.pre_ops, options.post_ops, primitive.key
-    operation: Operation | None = task.operations.get(key)
-    if operation is None:
+    found: tuple[Operation, object] | None = task.operations.get(key)
+    if found is None:
         generation = caches.generation
         operation = primitive.kind(primitive.settings, options, primitive.parameters)
         if primitive.parameters:
             name, weights = task.node.input(1), recorder.schedule.weights
             operation.share(task.packings, functools.partial(weights.read, name) if name in weights else None)
-        task.operations.put(key, operation, generation)
-    return operation
+        found = task.operations.put(key, (operation, _problem_of(operation)), generation)
+    return found

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pdkit._arrays.intake import Array
 from pdkit._graph.nodes import Graph, Node
-from pdkit._graph.rewrites.simplify import drop_unread
+from pdkit._graph.rewrites.simplify import drop_unread, renamed
 from pdkit._graph.weights import note_derived
 
 # Kinds whose result has the rank of their first input.
@@ -39,6 +39,7 @@ class Editor:
         self._readers = Counter([name for node in graph.nodes for name in node.reads()] + list(graph.outputs))
         self._names = {*graph.inputs, *graph.constants, *(name for node in graph.nodes for name in node.outputs)}
         self._least_ranks: dict[str, int] = {}
+        self.same: dict[str, str] = {}  # for the result of each identity, its input
         self._nodes: dict[Node, None] = {}  # in order
 
     def producer(self, name: str, *operations: str) -> Node | None:
@@ -82,6 +83,13 @@ class Editor:
 
     def visit(self, node: Node, rules: Mapping[str, Sequence[Rule]]) -> bool:
         """Add the graph's next node, or what the rules make of it. Returns whether any applied."""
+        if self.same and not self.same.keys().isdisjoint(node.names()):
+            node = renamed(node, self.same, self.constants)
+        if node.kind == "identity":
+            source, (name,) = node.inputs[0], node.outputs
+            self.same[name] = source
+            self._readers[source] += self._readers[name] - 1
+            return False
         for rule in rules.get(node.kind, ()):
             change = rule(node, self)
             if change is not None and self._is_safe(node, change):
@@ -135,8 +143,11 @@ class Editor:
 
 def apply_rules(graph: Graph, rules: Mapping[str, Sequence[Rule]]) -> bool:
     """Offer each node in turn to the rules for its kind. Returns whether anything changed."""
+    if not any(node.kind in rules for node in graph.nodes):
+        return False
     editor = Editor(graph)
     changed = [editor.visit(node, rules) for node in graph.nodes]
-    graph.nodes = editor.nodes()
-    drop_unread(graph)
+    graph.nodes, graph.outputs = editor.nodes(), tuple([editor.same.get(name, name) for name in graph.outputs])
+    if any(changed):
+        drop_unread(graph)
     return any(changed)

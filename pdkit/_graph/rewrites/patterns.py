@@ -120,8 +120,9 @@ def _is_all(name: str, number: float, editor: Editor) -> bool:
     return not name or (name in editor.constants and bool((editor.constants[name] == number).all()))
 
 
-def _takes_shape_of(reshape: Node, x: str, editor: Editor) -> bool:
-    late, sizes = reshape.attributes["shape"], (2, 3, 5, 7)
+def takes_shape_of(node: Node, x: str, editor: Editor) -> bool:
+    """Whether the attribute ``shape`` of a node is that of ``x``."""
+    late, sizes = node.attributes["shape"], (2, 3, 5, 7)
     if not isinstance(late, Late) or late.shapes or len(late.values) != 1:
         return False
     shape = editor.producer(late.values[0], "shape")
@@ -145,7 +146,7 @@ def group_norm(root: Node, editor: Editor) -> Change | None:
         return None
     if not (_is_all(inner.input(1), 1, editor) and _is_all(inner.input(2), 0, editor)):
         return None
-    if _takes_shape_of(root, x, editor):
+    if takes_shape_of(root, x, editor):
         attributes = {**inner.attributes, "groups": grouped[1]}
         return Change([Node("group_norm", (x,), root.outputs, attributes)], [inner, grouping])
     if not isinstance(final, tuple) or len(final) < 3 or final[0] != 1 or None in final:

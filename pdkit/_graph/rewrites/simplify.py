@@ -1,19 +1,16 @@
 """One pass that folds constants, merges equal nodes, and drops identities and whatever nothing reads."""
 
 import contextlib
-import dataclasses
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pdkit._graph.keys import contents_of, formula_of
 from pdkit._graph.kinds import MEANINGS, as_results
 from pdkit._graph.nodes import Graph, Late, Node
 from pdkit._graph.weights import note_derived
-
-# Constants up to this many bytes are compared, so that the nodes which read equal ones can be merged.
-SMALL = 256
 
 
 def simplify(graph: Graph, keep_quantized: bool = False) -> None:
@@ -24,14 +21,13 @@ def simplify(graph: Graph, keep_quantized: bool = False) -> None:
     seen: dict[Hashable, Any] = {}
 
     def note_constant(name: str) -> None:
-        array = constants[name]
-        if type(array) is np.ndarray and array.nbytes <= SMALL and not array.dtype.hasobject:
-            same[name] = seen.setdefault((array.dtype, array.shape, array.tobytes()), name)
+        if key := contents_of(constants[name]):
+            same[name] = seen.setdefault(key, name)
 
     for name in constants:
         note_constant(name)
     for node in graph.nodes:
-        node = _renamed(node, same, constants)
+        node = renamed(node, same, constants)
         if node.kind == "identity" or (node.kind == "concat" and len(node.inputs) == 1):
             same[node.outputs[0]] = node.inputs[0]
         elif not (keep_quantized and node.kind == "dequantize") and _fold(node, graph):
@@ -57,7 +53,7 @@ def drop_unread(graph: Graph) -> None:
         del graph.constants[name]
 
 
-def _renamed(node: Node, same: dict[str, str], constants: dict[str, Any]) -> Node:
+def renamed(node: Node, same: dict[str, str], constants: dict[str, Any]) -> Node:
     """The node reading each value by its first name, with the late attributes that need only constants worked out."""
 
     def first(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -70,14 +66,15 @@ def _renamed(node: Node, same: dict[str, str], constants: dict[str, Any]) -> Nod
         if all(name in constants for name in names if name):
             with contextlib.suppress(Exception):  # as in _fold
                 attributes[key] = late.resolve({name: constants.get(name) for name in names})
-    return dataclasses.replace(node, inputs=first(node.inputs), attributes=attributes)
+    return Node(node.kind, first(node.inputs), node.outputs, attributes, node.sources)
 
 
 def _fold(node: Node, graph: Graph) -> bool:
     """Turn the outputs into constants, if the node reads nothing else and is not random."""
-    constants, function = graph.constants, partial(MEANINGS[node.kind], **node.attributes)
-    if not all(name in constants for name in node.reads()) or not node.is_pure or any(node.late()):
+    constants = graph.constants
+    if not all(map(constants.__contains__, node.reads())) or not node.is_pure or node.late():
         return False
+    function = partial(MEANINGS[node.kind], **node.attributes)
     try:
         with np.errstate(all="ignore"):
             results = as_results(function(*map(constants.get, node.inputs)))
@@ -94,22 +91,4 @@ def _fold(node: Node, graph: Graph) -> bool:
 
 def _key(node: Node) -> Hashable:
     """Equal for nodes that must give equal results."""
-    if not node.is_pure:
-        return node
-    return node.kind, node.inputs, tuple(map(bool, node.outputs)), _frozen(node.attributes)
-
-
-def _frozen(value: Any) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
-    if isinstance(value, tuple | list):
-        return tuple(map(_frozen, value))
-    if isinstance(value, Late):
-        return Late, _frozen(value.function), value.shapes, value.values
-    if isinstance(value, partial):
-        return partial, value.func, _frozen(value.args), _frozen(value.keywords)
-    if isinstance(value, np.ndarray) and value.nbytes <= SMALL:
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, slice | float | int | np.generic):
-        return repr(value)  # which tells 0.0 from -0.0, and 1 from 1.0
-    return value if isinstance(value, str | np.dtype | None) else id(value)
+    return (formula_of(node), node.names()) if node.is_pure else node

@@ -13,6 +13,7 @@ from pdkit._arrays.intake import Array
 from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.builder import Builder, Ints, Value
+from pdkit.interop.onnx.operators.shapes import Expand
 from pdkit.interop.onnx.operators.table import numpy_operator, operator
 from pdkit.interop.onnx.tensors import dtype_of
 
@@ -28,13 +29,9 @@ def Constant(g: Builder, **attributes: Any) -> Value:
     return g.constant(np.asarray(value, _CONSTANT_TYPES.get(name.removesuffix("s"))))
 
 
-@numpy_operator(sized_by=(0,))
-def ConstantOfShape(shape: Array, *, value: Array = _ZERO) -> Array:
-    sizes = shape.tolist()
-    check_room(sizes, value.itemsize)
-    result = np.empty(sizes, value.dtype)
-    result[...] = value.reshape(())
-    return result
+@operator
+def ConstantOfShape(g: Builder, shape: Value, *, value: Array = _ZERO) -> Value:
+    return Expand(g, g.constant(value.reshape(())), shape)
 
 
 @numpy_operator(sized_by=(0, 1, 2))
