@@ -66,7 +66,7 @@ INLINE const char *add_tap(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, const 
     for (; dense && remaining >= ROUNDS; remaining -= ROUNDS) {
         UNROLLED(k, ROUNDS) {
             add_round(sums, tap, offset + k * sizeof(real), b + k * vectors * VECTOR_BYTES, rows, vectors);
-            if (k % 2 == 0) __builtin_prefetch(prefetch + k * t->prefetch_step, 0, 2);
+            if (k % 2 == 0 || vectors == PD_MAX_VECTORS) __builtin_prefetch(prefetch + k * t->prefetch_step, 0, 2);
         }
         prefetch += ROUNDS * t->prefetch_step;
         b += ROUNDS * vectors * VECTOR_BYTES;

@@ -9,7 +9,7 @@ cdef extern from "kernels/families/matmul.h" nogil:
     ctypedef struct pd_panel:
         const char *values
         pd_type type
-        Py_ssize_t first, depth, columns
+        Py_ssize_t step, first, depth, columns
         const char *zero_points
         const char *scales
         Py_ssize_t scales_step, group
@@ -25,9 +25,9 @@ cdef extern from "kernels/families/matmul.h" nogil:
         void (*interleave)(char *, char *, pd_rows, const char *, int) noexcept nogil
 
 
-# Some of the depth of one panel: which chunk that is, and the weights that it covers.
+# Some of the depth of one panel: which those are, and the weights that it covers.
 cdef struct Piece:
-    Py_ssize_t chunk, first, depth, column, columns
+    Py_ssize_t panel, chunk, first, depth, column, columns
 
 
 cdef class Panels:

@@ -77,8 +77,8 @@ cdef class Panels:
 
     cdef Piece piece(self, Py_ssize_t panel, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t first = chunk * self.chunk_depth, column = panel * self.width
-        return Piece(chunk=chunk, first=first, depth=min(self.chunk_depth, self.depth - first), column=column,
-                     columns=min(self.width, self.columns - column))
+        return Piece(panel=panel, chunk=chunk, first=first, depth=min(self.chunk_depth, self.depth - first),
+                     column=column, columns=min(self.width, self.columns - column))
 
     cdef Py_ssize_t row_bytes(self, Py_ssize_t columns) noexcept nogil:
         return (self.width if self.is_narrow else round_up(columns, self.tiles.lanes)) * pd_size(self.stored)
@@ -86,7 +86,7 @@ cdef class Panels:
     cdef Py_ssize_t offset(self, Piece piece) noexcept nogil:
         """Where a piece starts among packed weights."""
         cdef Py_ssize_t row = piece.first // self.per_unit + self.has_totals * piece.chunk
-        return piece.column // self.width * self.panel_bytes + row * self.row_bytes(piece.columns)
+        return piece.panel * self.panel_bytes + row * self.row_bytes(piece.columns)
 
     cdef void fill(self, char *to, pd_matrix weights, Piece piece) noexcept nogil:
         """Write one piece of a whole matrix of weights. Narrow 8-bit ones become unsigned."""

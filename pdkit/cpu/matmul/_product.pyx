@@ -7,16 +7,15 @@ and the sums that it keeps are bounded, whatever the shapes.
 cimport cython
 
 from pdkit._native.api cimport (
-    PD_MAX_ROWS, PD_S8, PD_S32, PD_U8, ceil_div, pd_block, pd_epilogue, pd_matrix, pd_size, pd_tap, pd_tile, pd_type,
+    PD_MAX_ROWS, PD_S8, PD_U8, ceil_div, pd_block, pd_epilogue, pd_matrix, pd_size, pd_tap, pd_tile, pd_type,
 )
 from pdkit._native.buffers cimport vector_address
 from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, type_of
 from pdkit._native.epilogue cimport BoundEpilogue, copy_epilogue
 from pdkit._native.parallel cimport run_jobs
-from pdkit.cpu.engine._tiling cimport (
-    LONGEST_PREFETCH_STEP, Cut, move_to_shorter_tiles, odd_cache_lines, run_tile, taller_tiles,
-)
+from pdkit.cpu.engine._tiling cimport Cut, move_to_shorter_tiles, run_tile, taller_tiles
 from pdkit.cpu.matmul._panels cimport PD_FEW_ROWS, Panels, Piece, part_of, pd_panel, pd_rows
+from pdkit.cpu.matmul._source cimport Staging
 
 from array import array
 
@@ -27,6 +26,9 @@ FEW_ROWS = PD_FEW_ROWS
 cdef enum:
     # The arrays that move from one matrix of the stack to the next. The operands follow the result.
     SOURCE, WEIGHTS, RESULT
+cdef enum:
+    # Few tiles cannot fetch every cache line of the next piece. The hardware fills in gaps of one.
+    LONGEST_PREFETCH_STEP = 128
 
 
 cdef struct Call:
@@ -40,6 +42,7 @@ cdef struct Job:
     Py_ssize_t row, rows, first_panel, end_panel
     pd_matrix source, weights
     char *workspace
+    bint has_weights  # staged, from the thread's last job
     pd_epilogue epilogue
 
 
@@ -53,12 +56,13 @@ cdef class Product(Entry):
     """Without `packed` weights, it reads them where each call has them."""
 
     cdef Panels panels
+    cdef Staging staging
     cdef BoundEpilogue epilogue
     cdef Booking workspaces
     cdef list kept
-    cdef pd_matrix source, weights, shift
-    cdef int source_slot, weights_slot, bias_slot, shift_value, zero_point
-    cdef pd_type staged_type, real_type
+    cdef pd_matrix source, weights
+    cdef int source_slot, weights_slot, bias_slot
+    cdef pd_type real_type
     cdef const char *scales
     cdef Py_ssize_t group
     # For each axis of the stack, from the fastest: its size, and then a stride for each array.
@@ -66,7 +70,7 @@ cdef class Product(Entry):
     cdef Py_ssize_t stack_axes, arrays, matrices
     cdef Py_ssize_t rows, job_rows, row_blocks, job_panels, panel_ranges, strip_rows, workers
     cdef bint by_dots, streams, reads_in_place, panels_outermost, stores_itself
-    cdef Py_ssize_t sums_step, source_at, piece_at, wide_at, sums_at, workspace_bytes
+    cdef Py_ssize_t sums_step, piece_step, source_at, piece_at, wide_at, sums_at, workspace_bytes
 
     def __init__(self, ctx, Arguments arguments not None, form, Panels panels not None, stack, blocking, packed):
         problem, epilogue = ctx.descriptor, epilogue_of(ctx.descriptor)
@@ -87,9 +91,8 @@ cdef class Product(Entry):
         self.epilogue = BoundEpilogue(epilogue, arguments, ctx, axes, leeway=Leeway.STRIDED_VIEWS)
         self.list_stack(stack, [source, weights, *self.epilogue.tensors])
 
-        self.staged_type, self.real_type = type_of(form.staged), type_of(epilogue.real)
-        if epilogue.is_integer:
-            self.bind_zero_points(ctx.zero_points.get("src"))
+        self.staging = Staging(panels, problem.src.dtype, form.staged, ctx.zero_points.get("src"))
+        self.real_type = type_of(epilogue.real)
         if problem.group is not None:
             self.kept.append(ctx.scales["weights"])
             self.group = problem.group
@@ -98,16 +101,21 @@ cdef class Product(Entry):
         cdef pd_type stored = self.epilogue.template.dst.type
         self.stores_itself = stored in (PD_U8, PD_S8) if epilogue.is_integer else stored == self.real_type
         self.stores_itself &= epilogue.fits_registers and self.epilogue.template.dst.stride[1] == pd_size(stored)
-        self.by_dots, self.streams = blocking.method == "dots", blocking.method == "stream"
-        self.reads_in_place = blocking.method == "tiles in place"
-        self.job_rows, self.job_panels, self.strip_rows = blocking.rows, blocking.panels, blocking.strip_rows
-        self.panels_outermost, self.workers = blocking.panels_outermost, blocking.workers
-        self.row_blocks, self.panel_ranges = ceil_div(self.rows, self.job_rows), ceil_div(panels.count, self.job_panels)
-        self.sums_step = panels.width * panels.tiles.unit_size
-        self.source_at, self.piece_at, self.wide_at, self.sums_at, self.workspace_bytes = blocking.room.offsets()
+        self.take_blocking(blocking)
         region = problem.scratchpad.region("workspaces")
         assert self.workers * self.workspace_bytes <= region.nbytes
         self.workspaces = arguments.booking(region)
+
+    cdef int take_blocking(self, blocking) except -1:
+        self.by_dots, self.streams = blocking.method == "dots", blocking.method == "stream"
+        self.reads_in_place = blocking.in_place
+        self.job_rows, self.job_panels, self.strip_rows = blocking.rows, blocking.panels, blocking.strip_rows
+        self.panels_outermost, self.workers = blocking.panels_outermost, blocking.workers
+        self.row_blocks = ceil_div(self.rows, self.job_rows)
+        self.panel_ranges = ceil_div(self.panels.count, self.job_panels)
+        self.piece_step, self.sums_step = blocking.piece_step, self.panels.width * self.panels.tiles.unit_size
+        self.source_at, self.piece_at, self.wide_at, self.sums_at, self.workspace_bytes = blocking.room.offsets()
+        return 0
 
     cdef int list_stack(self, stack, list tensors) except -1:
         cdef Argument tensor
@@ -120,22 +128,6 @@ cdef class Product(Entry):
         self.kept.append(table)
         self.stack, self.stack_axes = <Py_ssize_t *> <size_t> table.buffer_info()[0], len(stack.axes)
         self.arrays, self.matrices, self.rows = len(tensors), stack.matrices, stack.rows
-        return 0
-
-    cdef int bind_zero_points(self, zero_points) except -1:
-        """Bytes leave the source's zero point to the tile product. Words have room for the difference."""
-        cdef bint varies = zero_points is not None and len(zero_points) != 1
-        cdef int zero_point = 0 if zero_points is None or varies else zero_points[0]
-        if self.staged_type == PD_U8:
-            self.shift_value = -128 if self.source.type == PD_S8 else 0
-            self.zero_point = zero_point - self.shift_value
-        else:
-            self.shift_value = zero_point
-        if varies:
-            self.kept.append(zero_points)
-            self.shift = pd_matrix(<char *> vector_address(zero_points, self.panels.depth, 4), PD_S32, 0, 4)
-        elif self.shift_value:
-            self.shift = pd_matrix(<char *> &self.shift_value, PD_S32, 0, 0)
         return 0
 
     cdef int run(self, char **addresses, char *scratch) except -1:
@@ -176,41 +168,30 @@ cdef class Product(Entry):
         copy_epilogue(&job.epilogue, &call.epilogue)
         self.move_to_matrix(&job, number // per_matrix)
 
-        cdef bint is_staged = (previous >= 0 and self.panels.chunks == 1 and not self.panels_outermost
-                               and previous // self.panel_ranges == number // self.panel_ranges)
+        # What the last job staged still serves if the two differ only in the inner of rows and panels.
+        cdef Py_ssize_t inner = self.row_blocks if self.panels_outermost else self.panel_ranges
+        cdef bint follows_on = previous >= 0 and self.panels.chunks == 1 and previous // inner == number // inner
+        job.has_weights = follows_on and self.panels_outermost and self.piece_step > 0
         cdef pd_rows source
         for chunk in range(self.panels.chunks):
-            source = self.dense_rows(job.source, job.rows, self.panels.piece(0, chunk),
-                                     job.workspace + self.source_at, is_staged)
+            source = self.staging.dense_rows(job.source, job.rows, self.panels.piece(0, chunk),
+                                             job.workspace + self.source_at, follows_on and not self.panels_outermost)
             for panel in range(job.first_panel, job.end_panel):
-                self.multiply(&job, source, panel, self.panels.piece(panel, chunk))
+                self.multiply(&job, source, self.panels.piece(panel, chunk))
 
-    cdef pd_rows dense_rows(self, pd_matrix matrix, Py_ssize_t rows, Piece piece, char *room,
-                            bint is_staged) noexcept nogil:
-        """A piece's depth of some rows, as kernels read them: where they lie if that will do, and else in `room`."""
-        cdef Py_ssize_t size = pd_size(self.staged_type), step = odd_cache_lines(piece.depth * size)
-        cdef pd_matrix shift = part_of(self.shift, 0, piece.first)
-        matrix = part_of(matrix, 0, piece.first)
-        if matrix.type == self.staged_type and matrix.column_step == size and piece.depth % self.panels.per_unit == 0:
-            return pd_rows(matrix.data, matrix.row_step, rows)
-        if piece.depth and not is_staged:  # what follows in the last unit meets zero weights
-            self.panels.reals.copy(pd_matrix(room, self.staged_type, step, size), matrix, rows, piece.depth,
-                                   &shift if shift.data else NULL)
-        return pd_rows(room, step, rows)
-
-    cdef void multiply(self, Job *job, pd_rows source, Py_ssize_t panel, Piece piece) noexcept nogil:
+    cdef void multiply(self, Job *job, pd_rows source, Piece piece) noexcept nogil:
         """The job's rows by one piece of the weights."""
         cdef char *sums = job.workspace + self.sums_at
         cdef pd_panel stored
         if self.panels.chunks > 1:
-            sums += (panel - job.first_panel) * job.rows * self.sums_step
+            sums += (piece.panel - job.first_panel) * job.rows * self.sums_step
         if self.by_dots:
             self.multiply_by_dots(job, source, piece, sums)
-        elif self.streams:
+        elif self.streams and (self.panels.is_narrow or piece.columns == self.panels.width):
             stored = self.stored_piece(job, piece)
             self.panels.family.stream(sums, piece.chunk > 0, source, &stored)
         else:
-            self.multiply_by_tiles(job, source, panel, piece, sums)
+            self.multiply_by_tiles(job, source, piece, sums)
             return
         if piece.chunk == self.panels.chunks - 1:
             self.finish(job, sums, 0, job.rows, piece)
@@ -224,59 +205,59 @@ cdef class Product(Entry):
         self.panels.reals.finish(&job.epilogue, &block)
 
     cdef pd_panel stored_piece(self, const Job *job, Piece piece) noexcept nogil:
-        """A piece of the packed weights, or else the same staged."""
+        """A piece of the weights: packed, as it lies, or else staged."""
+        cdef char *room = job.workspace + self.piece_at + (piece.panel - job.first_panel) * self.piece_step
         cdef pd_panel stored = pd_panel(
-            values=job.workspace + self.piece_at, type=self.panels.stored, first=piece.first, depth=piece.depth,
-            columns=piece.columns, zero_points=NULL, scales=NULL, scales_step=self.panels.columns * 4, group=self.group)
+            values=room, type=self.panels.stored, step=self.panels.row_bytes(piece.columns), first=piece.first,
+            depth=piece.depth, columns=piece.columns, zero_points=NULL, scales=NULL,
+            scales_step=self.panels.columns * sizeof(float), group=self.group)
         if self.weights_slot < 0:
             stored.values = job.weights.data + self.panels.offset(piece)
-        else:
-            self.panels.fill(job.workspace + self.piece_at, job.weights, piece)
+        elif self.reads_in_place and piece.columns * self.weights.column_step == stored.step:
+            stored.values, stored.step = part_of(job.weights, piece.first, piece.column).data, self.weights.row_step
+        elif not job.has_weights:
+            self.panels.fill(room, job.weights, piece)
         if self.panels.zero_points:
             stored.zero_points = self.panels.zero_points + piece.column * self.panels.tiles.unit_size
         if self.scales:
-            stored.scales = self.scales + piece.column * 4
+            stored.scales = self.scales + piece.column * sizeof(float)
         return stored
 
     cdef void multiply_by_dots(self, const Job *job, pd_rows source, Piece piece, char *sums) noexcept nogil:
         cdef pd_matrix weights = part_of(job.weights, 0, piece.column)
-        cdef pd_rows columns = self.dense_rows(pd_matrix(weights.data, weights.type, weights.column_step,
-                                                         weights.row_step),
-                                               piece.columns, piece, job.workspace + self.piece_at, False)
+        cdef char *room = job.workspace + self.piece_at
+        weights.row_step, weights.column_step = weights.column_step, weights.row_step
+        cdef pd_rows columns = self.staging.dense_rows(weights, piece.columns, piece, room, False)
         cdef pd_matrix totals = pd_matrix(sums, self.real_type, self.sums_step, pd_size(self.real_type))
         if self.rows > PD_FEW_ROWS:
             source, columns = columns, source
             totals.row_step, totals.column_step = totals.column_step, totals.row_step
         self.panels.family.dots(totals, piece.chunk > 0, source, columns, piece.depth)
 
-    cdef void aim_at_weights(self, pd_tile *tile, const Job *job, Py_ssize_t panel, Piece piece) noexcept nogil:
-        """Make a piece ready for the tile product. Between them, its tiles fetch the next packed piece."""
-        cdef pd_panel stored
-        cdef Py_ssize_t tiles
-        if self.reads_in_place and piece.columns % self.panels.tiles.lanes == 0:
-            tile.b, tile.b_step = part_of(job.weights, piece.first, piece.column).data, job.weights.row_step
-            tile.prefetch, tile.prefetch_step = tile.b + 2 * self.sums_step, tile.b_step
-            return
-        stored = self.stored_piece(job, piece)
-        tile.b_step = self.panels.row_bytes(piece.columns)
-        tile.b = stored.values + self.panels.has_totals * tile.b_step
+    cdef void aim_at_weights(self, pd_tile *tile, const Job *job, Piece piece) noexcept nogil:
+        """Make a piece ready for the tile product. Between them, its tiles fetch the next, unless it is staged."""
+        cdef pd_panel stored = self.stored_piece(job, piece)
+        cdef Py_ssize_t tiles = ceil_div(job.rows, self.panels.tiles.max_rows[self.panels.tiles.max_vectors])
+        tile.b, tile.b_step = stored.values + self.panels.has_totals * stored.step, stored.step
         tile.prefetch, tile.prefetch_step = tile.b, 0
-        if self.weights_slot < 0:
-            if panel + 1 < job.end_panel:
-                piece.column += self.panels.width
-            elif piece.chunk + 1 < self.panels.chunks:
-                piece = self.panels.piece(job.first_panel, piece.chunk + 1)
-            else:
-                piece = self.panels.piece(job.end_panel % self.panels.count, 0)
-            tiles = ceil_div(job.rows, self.panels.tiles.max_rows[self.panels.tiles.max_vectors])
-            tile.prefetch = job.weights.data + self.panels.offset(piece)
+        if self.reads_in_place:
+            tile.prefetch, tile.prefetch_step = tile.b + 2 * self.sums_step, tile.b_step
+        elif self.weights_slot < 0:
+            tile.prefetch = job.weights.data + self.panels.offset(self.next_piece(job, piece))
             tile.prefetch_step = min(ceil_div(tile.b_step, tiles), LONGEST_PREFETCH_STEP)
         if self.panels.is_narrow:
             self.panels.family.widen(job.workspace + self.wide_at, &stored)
             tile.b, tile.b_step = job.workspace + self.wide_at, self.sums_step
 
-    cdef void multiply_by_tiles(self, Job *job, pd_rows source, Py_ssize_t panel, Piece piece,
-                                char *sums) noexcept nogil:
+    cdef Piece next_piece(self, const Job *job, Piece piece) noexcept nogil:
+        """The one that this thread most likely needs next."""
+        if piece.panel + 1 < job.end_panel:
+            return self.panels.piece(piece.panel + 1, piece.chunk)
+        if piece.chunk + 1 < self.panels.chunks:
+            return self.panels.piece(job.first_panel, piece.chunk + 1)
+        return self.panels.piece(job.end_panel % self.panels.count, 0)
+
+    cdef void multiply_by_tiles(self, Job *job, pd_rows source, Piece piece, char *sums) noexcept nogil:
         """In strips of rows, whose sums are still in the first-level cache when they are finished."""
         cdef Py_ssize_t vectors = ceil_div(piece.columns, self.panels.tiles.lanes), row = 0, rows, r
         cdef Py_ssize_t dst_step = job.epilogue.dst.stride[4]
@@ -285,14 +266,14 @@ cdef class Product(Entry):
         cdef pd_tile tile
         cdef pd_tap tap
         cdef Cut cut
-        self.aim_at_weights(&tile, job, panel, piece)
+        self.aim_at_weights(&tile, job, piece)
         tap.b = 0
         for r in range(PD_MAX_ROWS):
             tap.a[r] = source.data + r * source.step
             dst[r] = job.epilogue.dst.data + (job.row + r) * dst_step + piece.column * job.epilogue.dst.stride[1]
         tile.taps, tile.tap_count, tile.depth = &tap, 1, ceil_div(piece.depth, self.panels.per_unit)
         tile.a_step, tile.b_advance, tile.sums_step = self.panels.tiles.unit_size, 0, self.sums_step
-        tile.accumulate, tile.zero_point, tile.epilogue = piece.chunk > 0, self.zero_point, NULL
+        tile.accumulate, tile.zero_point, tile.epilogue = piece.chunk > 0, self.staging.zero_point, NULL
         tile.dst, tile.channel = dst, piece.column
         tile.missing_lanes = vectors * self.panels.tiles.lanes - piece.columns
         if is_last and self.stores_itself and (self.panels.tiles.masks_lanes or not tile.missing_lanes):

@@ -6,22 +6,24 @@ import math
 from typing import NamedTuple
 
 from pdkit._arrays.dtypes import DType
-from pdkit.cpu.engine.blocking import JOB_WORK, JOBS_PER_THREAD, ceil_div, even_share, round_up
+from pdkit.cpu.engine.blocking import JOB_WORK, JOBS_PER_THREAD, STREAMED_BYTES, ceil_div, even_share, round_up
 from pdkit.cpu.matmul._product import FEW_ROWS
 from pdkit.cpu.matmul.forms import Form
 from pdkit.memory import Dims
 
 # The depth of a chunk, in units. A piece of the widest panel then takes 256 kB.
 CHUNK_UNITS = 1024
-# The same where few rows share each widened piece, which should then stay in the first-level cache.
-WIDENED_UNITS = 64
-MANY_ROWS = 48
+# Up to this depth, writing a large result takes about as long as the arithmetic. Jobs then have only this many rows.
+SHORT_UNITS = 128
+WRITTEN_ROWS = 24
 # Weights that are read where they lie come as this many streams, which the hardware can still follow.
-STREAMS = 16
+STREAMS = 32
 # A job's share of one chunk of the source, which every panel reads again, and the sums that it keeps between chunks.
 SOURCE_BYTES = 512 << 10
 SUMS_BYTES = 256 << 10
 MOST_ROWS = 384
+# The pieces of the weights that a thread keeps from one job to the next.
+PIECES_BYTES = 400 << 10
 # The sums that are finished together.
 STRIP_BYTES = 12 << 10
 # Room for a staged row to be padded to an odd number of cache lines.
@@ -65,14 +67,19 @@ class Room(NamedTuple):
 
 
 class Blocking(NamedTuple):
-    """A job has ``rows`` rows by ``panels`` panels. ``method`` is "tiles", "tiles in place", "stream" or "dots"."""
+    """A job has ``rows`` rows by ``panels`` panels. ``method`` names the kernel: "tiles", "stream" or "dots".
+
+    Weights that are not packed are read ``in_place``, or else staged, with a job's pieces ``piece_step`` apart.
+    """
 
     method: str
+    in_place: bool
     chunk_depth: int
     rows: int
     panels: int
     strip_rows: int
     panels_outermost: bool
+    piece_step: int
     workers: int
     room: Room
 
@@ -110,7 +117,9 @@ def room_for(form: Form, is_packed: bool, rows: int, depth: int, columns: int) -
     staged_row, piece = chunk_depth * form.staged.itemsize, (chunk_depth // form.per_unit + 1) * form.row_bytes
     return Room(
         source=min(rows * staged_row, SOURCE_BYTES) + rows * ROW_PADDING,
-        piece=0 if is_packed else piece + form.width * ROW_PADDING,
+        piece=0
+        if is_packed
+        else max(piece + form.width * ROW_PADDING, min(ceil_div(columns, form.width) * piece, PIECES_BYTES)),
         wide=piece if form.is_narrow else 0,
         sums=min(rows * ceil_div(columns, form.width) * form.row_bytes, SUMS_BYTES),
     )
@@ -119,48 +128,59 @@ def room_for(form: Form, is_packed: bool, rows: int, depth: int, columns: int) -
 def choose_method(form: Form, rows: int, depth: int, columns: int, lying: Lying | None) -> str:
     if form.per_unit > 1:
         return "tiles"
-    if lying is None or form.is_narrow:
-        return "stream" if rows <= FEW_ROWS and (form.is_narrow or columns % form.width == 0) else "tiles"
-    if depth >= form.kernels.lanes and (
-        columns <= FEW_ROWS or (rows <= FEW_ROWS and abs(lying.depth_step) < abs(lying.column_step))
-    ):
+    is_transposed = lying is not None and abs(lying.depth_step) < abs(lying.column_step)
+    suits_dots = columns <= FEW_ROWS or (rows <= FEW_ROWS and is_transposed)
+    if suits_dots and lying is not None and not form.is_narrow and depth >= form.kernels.lanes:
         return "dots"
-    is_readable = lying.dtype == form.stored and lying.column_step == form.stored.itemsize
-    return "tiles in place" if is_readable and rows <= 2 * form.tile_rows else "tiles"
+    return "stream" if rows <= FEW_ROWS else "tiles"
+
+
+def _is_read_in_place(form: Form, rows: int, lying: Lying | None) -> bool:
+    """Whether the weights are rows of reals already, and too few tiles read them to repay staging."""
+    if lying is None or form.is_narrow or rows > 3 * form.tile_rows:
+        return False
+    return lying.dtype == form.stored and lying.column_step == form.stored.itemsize
+
+
+def _job_rows(form: Form, stack: Stack, most: int, panels: int, workers: int) -> int:
+    """Whole tiles, up to ``most`` rows. They are fewer if only that gives each thread as many jobs as the others."""
+    blocks = max(ceil_div(stack.rows, most), 1)
+    jobs = stack.matrices * blocks * panels
+    if jobs % workers and jobs < JOBS_PER_THREAD * workers and stack.rows >= 2 * form.tile_rows * workers:
+        blocks = round_up(blocks, workers)
+    return max(min(round_up(ceil_div(stack.rows, blocks), form.tile_rows), most, stack.rows), 1)
 
 
 @functools.lru_cache(256)
 def choose_blocking(
     form: Form, stack: Stack, depth: int, columns: int, lying: Lying | None, workers: int, room: Room
 ) -> Blocking:
-    method, tile_rows = choose_method(form, stack.rows, depth, columns, lying), form.tile_rows
-    panels, units = ceil_div(columns, form.width), CHUNK_UNITS
-    if method == "tiles in place" and panels > 2:
-        units = STREAMS
-    elif method == "tiles" and form.is_narrow and stack.rows < MANY_ROWS:
-        units = WIDENED_UNITS
-    chunk_depth = longest_chunk(form, depth, units)
+    method, panels = choose_method(form, stack.rows, depth, columns, lying), ceil_div(columns, form.width)
+    in_place = method != "dots" and _is_read_in_place(form, stack.rows, lying)
+    chunk_depth = longest_chunk(form, depth, STREAMS if in_place and panels > 2 else CHUNK_UNITS)
+    chunk_units = chunk_depth // form.per_unit
+    piece_bytes = (chunk_units + 1) * form.row_bytes
+    has_large_result = panels > 2 and stack.matrices * stack.rows * panels * form.row_bytes > STREAMED_BYTES
 
-    most_rows = min(SOURCE_BYTES // (chunk_depth * form.staged.itemsize), MOST_ROWS)
-    row_blocks = max(ceil_div(stack.rows, most_rows), 1)
-    jobs = stack.matrices * row_blocks * panels
-    if jobs % workers and jobs < JOBS_PER_THREAD * workers and stack.rows >= 2 * tile_rows * workers:
-        row_blocks = round_up(row_blocks, workers)
-    rows = max(min(round_up(ceil_div(stack.rows, row_blocks), tile_rows), most_rows, stack.rows), 1)
+    if has_large_result and method == "tiles" and not in_place and depth <= SHORT_UNITS * form.per_unit:
+        # A few rows at a time are written from end to end, which the hardware can follow.
+        rows = _job_rows(form, stack, WRITTEN_ROWS, panels, 1)
+        job_panels, panels_outermost = even_share(panels, PIECES_BYTES // piece_bytes), True
+    else:
+        most_rows = min(SOURCE_BYTES // (chunk_depth * form.staged.itemsize), MOST_ROWS)
+        rows = _job_rows(form, stack, most_rows, panels, workers)
+        # Jobs are short, so that threads finish together, unless they have several chunks of the source to share.
+        most = ceil_div(JOB_WORK, (rows + 2) * chunk_units * form.kernels.max_vectors)
+        most = SUMS_BYTES // (rows * form.row_bytes) if chunk_depth < depth else most
+        places = max(stack.matrices * ceil_div(stack.rows, rows), 1)
+        shares = workers if in_place or workers == 1 else workers * JOBS_PER_THREAD // 2
+        most = min(most, ceil_div(panels, ceil_div(shares, places)))
+        job_panels = even_share(panels, most, workers if places % workers else 1)
+        # Threads split whichever is larger, the weights or the source, and each reads all of the other.
+        panels_outermost = rows < stack.rows < columns
 
-    # Jobs are short, so that threads finish together, unless they have several chunks of the source to share.
-    most_panels = ceil_div(JOB_WORK, (rows + 2) * (chunk_depth // form.per_unit) * form.kernels.max_vectors)
-    if chunk_depth < depth:
-        most_panels = SUMS_BYTES // (rows * form.row_bytes)
-    places = stack.matrices * ceil_div(stack.rows, rows)
-    shares = workers * (1 if method == "tiles in place" else JOBS_PER_THREAD // 2) if workers > 1 else 1
-    job_panels = even_share(
-        panels,
-        min(most_panels, ceil_div(panels, ceil_div(shares, max(places, 1)))),
-        1 if places % workers == 0 else workers,
+    strip_rows = STRIP_BYTES // form.row_bytes // form.tile_rows * form.tile_rows
+    piece_step = piece_bytes if job_panels * piece_bytes <= room.piece else 0
+    return Blocking(
+        method, in_place, chunk_depth, rows, job_panels, strip_rows, panels_outermost, piece_step, workers, room
     )
-
-    # Threads split whichever is larger, the weights or the source, and each reads all of the other.
-    panels_outermost = stack.rows < columns and rows < stack.rows
-    strip_rows = STRIP_BYTES // form.row_bytes // tile_rows * tile_rows
-    return Blocking(method, chunk_depth, rows, job_panels, strip_rows, panels_outermost, workers, room)

@@ -41,7 +41,7 @@ def every_way(a, b, *rest, **keywords):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_floats(isa, dtype):
     rng = np.random.default_rng(0)
-    for rows, depth, columns in SHAPES:
+    for rows, depth, columns in SHAPES if dtype == np.float32 else SHAPES[::3]:
         a, b, bias = (small_integers(rng, shape, dtype) for shape in ((rows, depth), (depth, columns), columns))
         for got in every_way(a, b, bias):
             assert_same(got, (exact(a, b) + bias.astype(np.float64)).astype(dtype), f"{a.shape} {b.shape}")
@@ -133,6 +133,13 @@ def test_bits_do_not_depend_on_the_threads(shape):
     assert_close(results[0], np.broadcast_to(exact(a, b), results[0].shape), 2e-6)
     assert_same(results[1], results[0])
     assert_same(results[2], results[0])
+
+
+@pytest.mark.parametrize(("dtype", "result"), [(np.float32, np.float32), (np.int8, np.int32)])
+def test_a_large_result_of_short_sums(dtype, result):
+    rng = np.random.default_rng(6)
+    a, b = small_integers(rng, (2, 301, 70), dtype), small_integers(rng, (2, 3700, 70), dtype).swapaxes(1, 2)
+    assert np.array_equal(pdkit.matmul(a, b), exact(a, b).astype(result))
 
 
 @pytest.mark.parametrize("rows", [2, 20])

@@ -6,6 +6,8 @@
 enum { VECTORS = REGISTERS / 8, WIDTH = VECTORS * LANES };
 /* Independent sums that keep the multipliers busy: two pipes, with a latency of four cycles. */
 enum { CHAINS = 8 };
+/* Memory delivers more when it is read at several places at once. */
+enum { STREAMS = 8 };
 enum { CACHE_LINE = 64, BYTES_AHEAD = 2048 };
 
 // clang-format off
@@ -23,7 +25,7 @@ INLINE void load_zero_points(vreal *zero_points, const pd_type type, const pd_pa
 }
 
 INLINE vreal unscaled_weights(const pd_type type, const pd_panel *panel, ptrdiff_t row, int vector, vreal zero_points) {
-    const vreal values = load_as_real(type, panel->values + (row * WIDTH + vector * LANES) * pd_size(type), LANES);
+    const vreal values = load_as_real(type, panel->values + row * panel->step + vector * LANES * pd_size(type), LANES);
     return type == PD_U8 ? values - zero_points : values;
 }
 
@@ -41,9 +43,9 @@ INLINE ptrdiff_t stretch_end(const pd_panel *panel, ptrdiff_t row) {
     return smaller(panel->depth, row + panel->group - (panel->first + row) % panel->group);
 }
 
-INLINE void fetch_ahead(const pd_type type, const pd_panel *panel, ptrdiff_t row, const int rows) {
-    const char *ahead = panel->values + row * WIDTH * pd_size(type) + BYTES_AHEAD;
-    for (int byte = 0; byte < rows * WIDTH * pd_size(type); byte += CACHE_LINE) __builtin_prefetch(ahead + byte, 0, 3);
+INLINE void fetch_ahead(const pd_panel *panel, ptrdiff_t row, const int rows) {
+    const char *ahead = panel->values + row * panel->step + BYTES_AHEAD;
+    for (int byte = 0; byte < rows * WIDTH; byte += CACHE_LINE) __builtin_prefetch(ahead + byte, 0, 3);
 }
 
 INLINE void widen_typed(const pd_type type, char *to, const pd_panel panel) {
@@ -81,9 +83,18 @@ INLINE void stream_rows(const pd_type type, const int rows, char *totals, pd_row
     for (ptrdiff_t row = 0; row < panel.depth;) {
         const ptrdiff_t end = stretch_end(&panel, row);
         vreal sums[CHAINS / VECTORS][PD_FEW_ROWS][VECTORS] = {0};
-        for (; row + turns <= end; row += turns) {
-            fetch_ahead(type, &panel, row, turns);
-            UNROLLED(turn, turns) add_row(sums[turn], type, &panel, zero_points, a, row + turn, rows);
+        if (type == PD_U8) { /* a group is too short to split */
+            for (; row + turns <= end; row += turns) {
+                fetch_ahead(&panel, row, turns);
+                UNROLLED(turn, turns) add_row(sums[turn], type, &panel, zero_points, a, row + turn, rows);
+            }
+        } else {
+            const ptrdiff_t length = end / STREAMS;
+            for (ptrdiff_t first = 0; first < length; first++)
+                for (int part = 0; part < STREAMS; part += turns)
+                    UNROLLED(turn, turns)
+                        add_row(sums[turn], type, &panel, zero_points, a, first + (part + turn) * length, rows);
+            row = length * STREAMS;
         }
         for (; row < end; row++) add_row(sums[0], type, &panel, zero_points, a, row, rows);
         UNROLLED(v, VECTORS) {

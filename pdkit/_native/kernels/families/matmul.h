@@ -5,8 +5,8 @@
 
 enum { PD_FEW_ROWS = 4 };
 
-/* Rows `first` to `first + depth` of a panel, which start at `values` and are as wide as the build's widest tile.
-   Their type is uint8, float16, bfloat16 or the build's real. A uint8 weight stands for
+/* Rows `first` to `first + depth` of a panel, which start at `values`, `step` apart, and are as wide as the build's
+   widest tile. Their type is uint8, float16, bfloat16 or the build's real. A uint8 weight stands for
 
        (value - zero_points[lane]) * scales[row / group][lane]
 
@@ -14,7 +14,7 @@ enum { PD_FEW_ROWS = 4 };
 typedef struct {
     const char *values;
     pd_type type;
-    ptrdiff_t first, depth, columns;
+    ptrdiff_t step, first, depth, columns;
     const char *zero_points, *scales;
     ptrdiff_t scales_step, group;
 } pd_panel;
