@@ -55,7 +55,7 @@ def _from_files(files: Sequence[str], inputs: dict[str, Declared]) -> tuple[dict
     archives = [path for path in files if path.lower().endswith(".npz")]
     arrays, paths = {}, dict[str, str]()
     for path in archives:
-        with _reading(path, ".npz"), np.lib.npyio.NpzFile(path) as archive:
+        with _reading(path, ".npz"), open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             found = {name: np.asarray(archive[name]) for name in archive}
         for name in found:
             if name not in inputs or name in arrays:
