@@ -230,6 +230,6 @@ def check_multipliers(scales: Mapping[str, Array]) -> None:
     if "dst" in scales and 1 / float(scales["dst"].min(initial=1)) > LARGEST_FLOAT32:
         raise InvalidArgument(f"scales['dst'] has {scales['dst'].min()}, whose reciprocal is infinite in float32")
     if "src" in scales and "weights" in scales:
-        product = float(scales["src"].max()) * float(scales["weights"].max())
+        product = float(scales["src"].max()) * float(scales["weights"].max(initial=0))
         if product > LARGEST_FLOAT32:
             raise InvalidArgument(f"scales['src'] times scales['weights'] reaches {product:g}, infinite in float32")

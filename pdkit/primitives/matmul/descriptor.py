@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pdkit._arguments import as_flag
 from pdkit._arrays.devices import to_host
 from pdkit._arrays.dtypes import BYTES, FLOATS, INT32, STORED, DType, is_integer, name_of, real_for
 from pdkit._arrays.intake import Array, as_array, check_one_device
@@ -111,7 +112,8 @@ class MatMul(PrimitiveDescriptor):
         fields = vars(self)
         fields.update(src=src, weights=weights, bias=bias, dst=dst, inputs=inputs, outputs={"dst": dst}, attr=attr)
         fields.update(batch=shape[:-2], rows=shape[-2], depth=src.shape[-1], columns=shape[-1])
-        fields.update(accumulator_dtype=accumulator, group=group, reuses_weights=bool(reuses_weights))
+        fields.update(accumulator_dtype=accumulator, group=group)
+        fields["reuses_weights"] = as_flag(reuses_weights, "reuses_weights")
         after_sums = attr if group is None else changed_attributes(attr, scales=None, zero_points=None)
         sums = dense_desc(shape, accumulator, dst.device)
         fields["_described_epilogue"] = Epilogue(sums, dst, after_sums, bias, channel_axis=-1)

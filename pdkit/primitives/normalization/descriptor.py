@@ -12,7 +12,7 @@ from pdkit.primitives.one_source import OneSource, axes_field, axes_in, checked_
 
 
 def checked_eps(eps: Any) -> float:
-    eps = eps.item() if getattr(eps, "shape", None) == () and not hasattr(eps, "mask") else eps
+    eps = eps.item() if getattr(eps, "shape", None) == () and hasattr(eps, "item") and not hasattr(eps, "mask") else eps
     if not (isinstance(eps, numbers.Real) and 0 <= eps <= 1e300):
         raise InvalidArgument(f"eps must be a finite number that is not negative, not {eps!r}")
     return float(eps)

@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from pdkit._arguments import as_flag, as_integer, entries_of
@@ -47,8 +48,8 @@ def _size(value: Any, name: str) -> int:
 
 
 def _factor(value: Any, name: str) -> float:
-    value = value[()] if getattr(value, "ndim", None) == 0 else value
-    if not (isinstance(value, numbers.Real) and 0 < float(min(value, 2**64)) < 2**64):  # type: ignore[type-var]
+    value = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    if not (isinstance(value, numbers.Real) and 0 < float(min(value, 2**64)) < 2**64):  # type: ignore[arg-type]
         raise InvalidArgument(f"{name} must be a positive number below 2**64, not {value!r}")
     return float(value)
 
