@@ -22,7 +22,7 @@ from pdkit.cli.layers import LAYOUTS
 from pdkit.cli.limits import check_size
 from pdkit.cli.progress import Progress
 from pdkit.errors import Error, InvalidArgument
-from pdkit.primitives.convolution.base import ALGORITHMS
+from pdkit.primitives.convolution.base import ALGORITHMS, Convolution
 from pdkit.primitives.convolution.geometry import MAX_STEP
 from pdkit.testing.case import BASES
 from pdkit.testing.catalogue import topics
@@ -166,6 +166,11 @@ def _run(options: argparse.Namespace) -> int:
             raise InvalidArgument("--algorithm and --pack-each-call need a problem; the test kit chooses its own")
         return _run_kit(implementation, options.json)
 
+    if implementation and not issubclass(implementation, Convolution):
+        name = implementation.__name__
+        raise InvalidArgument(
+            f"problems are convolutions, and {name} is not; use `check --impl` alone, or `run --impl`"
+        )
     layers = read_layers(options.problems, overrides, implementation.direction if implementation else "forward")
     for layer in layers:
         if layer.case is not None:

@@ -91,8 +91,10 @@ def post_op_variations(thorough: bool) -> Variations:
         yield f"operand along axes {axes}", _with_operand("mul", axes)
     for name in BINARY:
         # Only rounded values are ever equal, and only ties tell "ge" from "gt".
-        before = [_with_eltwise(Eltwise("round"))] * (name in COMPARISONS)
-        yield f"binary {name}", in_turn(*before, _with_operand(name, (1,)))
+        if name in COMPARISONS:
+            yield f"binary {name}", in_turn(_with_eltwise(Eltwise("round")), _with_operand(name, (1, -1)))
+        else:
+            yield f"binary {name}", _with_operand(name, (1,))
     for name in ELTWISE:
         yield f"eltwise {name}", _with_eltwise(Eltwise(name, *_ELTWISE_PARAMETERS.get(name, ())))
 

@@ -44,6 +44,8 @@ def mismatch(got: Array, wanted: Array, tolerance: float, nudged: Sequence[Array
     """
     have, want = np.atleast_1d(got.astype(np.float64), wanted.astype(np.float64))
     wrong = ~same(have, want)
+    if got.dtype.kind in "iu" and got.itemsize == 8:  # float64 drops their last bits
+        wrong |= got != wanted
     if tolerance:
         # The data makes values of about 1, so a result that is all near 0 has cancelled, and is no more precise.
         error = tolerance * np.abs(want[np.isfinite(want)]).max(initial=1)

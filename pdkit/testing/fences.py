@@ -61,7 +61,7 @@ class Fenced:
     def overrun(self) -> bool:
         """Whether anything changed around its elements, or between them."""
         outside = self.buffer.copy()
-        self._within(outside)[...] = np.full(self._dtype.itemsize, self._poison, np.uint8).view(self._dtype)[0]
+        self._within(outside)[..., None].view(np.uint8)[...] = self._poison
         return bool((outside != self._poison).any())
 
 

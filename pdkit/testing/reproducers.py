@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pdkit.attributes import Attributes
+from pdkit.attributes import Attributes, Scale, ZeroPoint
 from pdkit.errors import InvalidArgument
 from pdkit.memory import MemoryDesc, dense_strides
-from pdkit.post_ops import Eltwise
+from pdkit.post_ops import Eltwise, PostOp
 from pdkit.testing.case import AnyCase, changed, with_attributes
 from pdkit.testing.kinds import kind_of
 
@@ -58,7 +58,7 @@ def source(value: Any) -> str:
         return f"pdkit.MemoryDesc({value.shape}, {value.dtype.name!r}{'' if plain else f', {value.strides}'})"
     if isinstance(value, Eltwise) and value == Eltwise(value.name):
         return f"pdkit.Eltwise({value.name!r})"
-    if isinstance(value, Attributes) or dataclasses.is_dataclass(value):
+    if isinstance(value, Attributes | AnyCase | Scale | ZeroPoint | PostOp):
         arguments = []
         for name, parameter in inspect.signature(type(value)).parameters.items():
             item = getattr(value, name)

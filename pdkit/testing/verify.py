@@ -35,7 +35,7 @@ def verify(descriptor: Any, reference: Any, case: AnyCase, tolerance: float | No
     elif case.call == "threads":  # with weights of their own, since one descriptor serves every layer of its shape
         calls += [kind.arguments(reference, seed) for seed in range(1, _THREADS)]
     elif case.call in PACKING_CALLS:
-        calls.append(kind.with_new_data(arguments, kind.arguments(reference, 1)))
+        calls.append(kind.with_new_data(reference, arguments, 1))
     tolerance = kind.tolerance(reference, tolerance)
     expected = [_Expected(reference, case, call, tolerance) for call in calls]
     if case.call == "nan" and (wider := kind.with_widest_nan(descriptor, arguments)):

@@ -197,6 +197,14 @@ def test_names_are_escaped_where_the_locale_lacks_their_letters(tmp_path):
     assert subprocess.check_output(command, env=ascii_only).count(rb"gr\xf6\xdfe") == 2
 
 
+def test_a_class_of_another_primitive_meets_the_kit_and_no_convolution(run):
+    Path("soft.py").write_text("import pdkit\nclass Idle(pdkit.Softmax):\n    def execute(self, ctx): pass")
+    status, text = run("check", "--impl", "soft:Idle")
+    assert (status, "PrimitiveCase(pdkit.Softmax" in text) == (1, True)
+    status, text = run("bench", "--impl", "soft:Idle", SMALL)
+    assert (status, "problems are convolutions, and Idle is not" in text) == (2, True)
+
+
 def test_check_without_problems_runs_the_kit(run):
     status, text = run("check", "--impl", "mine:Right")
     assert status == 0

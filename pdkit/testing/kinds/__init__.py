@@ -3,10 +3,27 @@
 from typing import Any
 
 from pdkit.errors import InvalidArgument
+from pdkit.testing.kinds.along_axes import NormalizationKind, ReductionKind, SoftmaxKind
 from pdkit.testing.kinds.convolution.directions import BackwardData, BackwardWeights, Forward
+from pdkit.testing.kinds.elementwise import ElementwiseKind
+from pdkit.testing.kinds.images import PoolingKind, ResamplingKind
 from pdkit.testing.kinds.kind import Kind
+from pdkit.testing.kinds.matmul import MatMulKind
+from pdkit.testing.kinds.recurrent import RecurrentKind
 
-KINDS: tuple[Kind, ...] = (Forward(), BackwardData(), BackwardWeights())
+KINDS: tuple[Kind, ...] = (
+    Forward(),
+    BackwardData(),
+    BackwardWeights(),
+    MatMulKind(),
+    PoolingKind(),
+    ResamplingKind(),
+    NormalizationKind(),
+    SoftmaxKind(),
+    ReductionKind(),
+    ElementwiseKind(),
+    RecurrentKind(),
+)
 
 
 def kind_of(descriptor_class: Any) -> Kind:

@@ -1,5 +1,6 @@
 """What the kit knows of one kind of primitive."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -9,13 +10,15 @@ from pdkit._arrays.dtypes import BYTES, FLOAT64, FLOATS, is_integer
 from pdkit._framework.constants import CONSTANT_INPUTS
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.testing import changes
-from pdkit.testing.case import HAS_BFLOAT16, PACKING_CALLS, AnyCase
+from pdkit.testing.case import HAS_BFLOAT16, PACKING_CALLS, AnyCase, dense_desc
 from pdkit.testing.changes import Change, Variations, in_turn, only_if, setting, storing
 from pdkit.testing.compare import FLOAT64_TOLERANCE, TOLERANCE, is_exact
+from pdkit.testing.primitive_case import PrimitiveCase, smaller_arguments
 from pdkit.testing.values import outputs_and_operands, result_spread, values
 
 Arguments = dict[str, Any]
 FLOAT_RESULTS = ("float32", "float16", *["bfloat16"] * HAS_BFLOAT16)
+LAYOUTS = ({"channels_last": False}, {"channels_last": True})
 
 
 class Kind:
@@ -23,7 +26,8 @@ class Kind:
 
     base: ClassVar[type[PrimitiveDescriptor]]
     reference: ClassVar[type[PrimitiveDescriptor]]
-    # The input that holds the data.
+    # The arguments that describe arrays, and the one that holds the data.
+    arrays: ClassVar[Collection[str]] = ("src", "weights", "scale", "shift")
     source: ClassVar[str] = "src"
     # Types that share their code in most implementations. Of each family, the first that is declared meets every case.
     families: ClassVar[Sequence[Sequence[str]]] = (FLOATS, BYTES)
@@ -33,14 +37,29 @@ class Kind:
     has_layouts: ClassVar[bool] = True
     packs: ClassVar[bool] = False
     # How many of the geometries are ordinary ones, and how many a variation meets.
-    typical: ClassVar[int] = 8
-    enough: ClassVar[int] = 4
+    typical: ClassVar[int] = 12
+    enough: ClassVar[int] = 6
 
     # Cases
 
     def geometries(self) -> Sequence[AnyCase]:
         """Cases in float32, with no attributes. The typical ones come first."""
         raise NotImplementedError
+
+    def crossed(
+        self, typical: Sequence[Arguments], edges: Sequence[Arguments], variants: Sequence[Arguments] = ({},)
+    ) -> list[AnyCase]:
+        """Each geometry in each variant, in an order in which neighbours differ in both. Arrays are given as shapes."""
+        cases: list[AnyCase] = []
+        for geometries in typical, edges:
+            for turn, (at, geometry) in itertools.product(range(len(variants)), enumerate(geometries)):
+                arguments = geometry | variants[(turn + at * 3) % len(variants)]
+                last = arguments.pop("channels_last", False)
+                if not last or len(arguments["src"]) > 2:
+                    for name in arguments.keys() & self.arrays:
+                        arguments[name] = dense_desc(arguments[name], "float32", last and name == "src")
+                    cases.append(PrimitiveCase(self.base, arguments))
+        return cases
 
     def modes(self, types: list[str], declared: list[str], supports: Collection[str]) -> Variations:
         """The settings under which an implementation may do quite different work, for one family of types."""
@@ -61,7 +80,7 @@ class Kind:
         yield from self.layout_variations(supports)
         for call in ("threads", *self.special_values * (types[0] in FLOATS), *PACKING_CALLS * self.packs):
             yield call, setting(call=call)
-        yield from self.type_variations(types)
+        yield from self.type_variations(types, mode)
         if "post_ops" in supports:
             yield from self.post_op_variations(types, supports, mode)
 
@@ -78,7 +97,7 @@ class Kind:
             if "post_ops" in supports and len(views) > 1:
                 yield f"{name} with a sum and a residual", in_turn(changes.with_sum, changes.with_residual, change)
 
-    def type_variations(self, types: list[str]) -> Variations:
+    def type_variations(self, types: list[str], mode: str) -> Variations:
         if types[0] in BYTES and self.packs:
             yield from ((f"{a} by {b}", self.typed(a, b)) for a in types for b in types)
         else:
@@ -92,7 +111,7 @@ class Kind:
 
     def smaller(self, case: Any) -> Iterator[dict[str, Any]]:
         """Changes to a case's fields that make its problem smaller. Some may be invalid."""
-        yield from case._smaller()
+        return ({"arguments": arguments} for arguments in smaller_arguments(case))
 
     def resized(self, case: Any) -> Iterator[AnyCase]:
         """Cases with the same weights and other sizes of data, the most different first."""
@@ -113,8 +132,9 @@ class Kind:
         """The standard deviation of an input."""
         return result_spread(problem.outputs["dst"])
 
-    def with_new_data(self, arguments: Arguments, fresh: Arguments) -> Arguments:
+    def with_new_data(self, problem: Any, arguments: Arguments, seed: int) -> Arguments:
         """What a layer's next call might bring. None of it may have gone into the packed weights."""
+        fresh = self.arguments(problem, seed)
         result = fresh | {name: arguments[name] for name in arguments.keys() & {*CONSTANT_INPUTS, "depthwise"}}
         for name in fresh.keys() & {"scales", "zero_points"}:
             result[name] = fresh[name] | {key: value for key, value in arguments[name].items() if key == "weights"}
@@ -139,9 +159,15 @@ class Kind:
         """The error allowed, as a fraction of the largest value."""
         if self.has_exact_sums(problem) and is_exact(problem.attr.post_ops):
             return 0
+        if self.only_selects(problem) and not problem.attr.post_ops and problem.src.dtype == problem.dst.dtype:
+            return 0
         if asked is None:
             return FLOAT64_TOLERANCE if problem.inputs[self.source].dtype == FLOAT64 else TOLERANCE
         return asked
 
     def has_exact_sums(self, problem: Any) -> bool:
         return is_integer(problem.inputs[self.source].dtype)
+
+    def only_selects(self, problem: Any) -> bool:
+        """Whether each result is one of the source's values."""
+        return False

@@ -31,7 +31,7 @@ class Direction(Kind):
 
     base: ClassVar[type[Convolution]]
     special_values = ("nan",)
-    typical = TYPICAL
+    typical, enough = TYPICAL, 4
 
     def geometries(self) -> Sequence[AnyCase]:
         return [dataclasses.replace(case, direction=self.base.direction) for case in GEOMETRIES]
