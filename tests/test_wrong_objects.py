@@ -1,7 +1,7 @@
 """Whatever kind of object a public argument is given, the call returns or raises ``pdkit.Error``.
 
 The calls come from ``__all__`` and their arguments from the signatures. A new call fails here until there are
-valid arguments for it below.
+valid arguments for it in valid_arguments.py.
 """
 
 import collections
@@ -24,8 +24,8 @@ import pdkit
 from pdkit import MemoryDesc
 from pdkit._framework import dispatch
 from pdkit._framework.scratchpad import Scratchpad
-from pdkit.primitives.convolution.reference import ReferenceForward
 from tests.support import assert_same, using_threads
+from tests.valid_arguments import special_arguments, usual_arguments
 
 API = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
 MODULES = re.findall(r"^## `(pdkit[\w.]*)`$", API, re.MULTILINE)
@@ -76,108 +76,13 @@ WRAPPERS = [
 ]
 
 
-def usual_arguments():
-    """A good value for each name that parameters have."""
-    x, w = np.ones((1, 2, 4), "f4"), np.ones((2, 2, 1), "f4")
-    data = MemoryDesc.of(x)
-    return {
-        **dict.fromkeys(["x", "diff_dst", "data", "array"], x),
-        **dict.fromkeys(["w", "weights"], w),
-        **dict.fromkeys(["src_shape", "shape"], x.shape),
-        **dict.fromkeys(["scale", "count", "multiplier", "shift"], 1),
-        **dict.fromkeys(["dst", "rhs"], data),
-        **dict.fromkeys(["post_ops", "strategies"], ()),
-        **{key: {} for key in ["attr", "scales", "arguments"]},
-        "weights_shape": w.shape,
-        "dtype": "f4",
-        "q": x.astype("u1"),
-        "name": "add",
-        "entry": pdkit.PRelu(data),
-        "strategy": pdkit.broadcast.Strategy.SCALAR,
-        "scratchpad": Scratchpad(),
-        "implementation": ReferenceForward,
-        "implementations": [ReferenceForward],
-    }
-
-
-def special_arguments(name):
-    """What a call needs beyond the usual. An entry that its signature does not name goes to its ``**keywords``."""
-    x, w, states = np.ones((1, 2, 4), "f4"), np.ones((2, 2, 1), "f4"), np.ones((2, 2), "f4")
-    data, weights = MemoryDesc.of(x), MemoryDesc.of(w)
-    geometry = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "algorithm": "auto", "attr": None}
-    reading = {"weights": weights, "bias": None, "reuses_weights": False, **geometry}
-    writing = {"diff_weights": weights, "diff_bias": None, **geometry}
-    match name.removeprefix("pdkit.").removesuffix(".create").removesuffix(".explain"):
-        case "ConvolutionForward":
-            return {"src": data, "dst": data, **reading}
-        case "ConvolutionBackwardData":
-            return {"diff_src": data, "diff_dst": data, **reading}
-        case "ConvolutionBackwardWeights":
-            return {"src": data, "diff_dst": data, **writing}
-        case "ConvolutionForward()":
-            return {"src": x, "weights": w, "dst": x.copy(), "depthwise": None}
-        case "ConvolutionBackwardData()":
-            return {"diff_dst": x, "weights": w, "diff_src": x.copy()}
-        case "ConvolutionBackwardWeights()":
-            return {"src": x, "diff_dst": x, "diff_weights": w}
-        case "conv in 8 bits" | "conv_transpose in 8 bits":
-            return {"x": x.astype("u1"), "w": w.astype("i1")}
-        case "Conv in 8 bits":
-            return {"w": w.astype("i1")}
-        case "Conv() in 8 bits":
-            return {"x": x.astype("u1"), "operands": (x,)}
-        case "ConvolutionForward() in 8 bits":
-            arrays = {
-                "src": x.astype("u1"),
-                "weights": w.astype("i1"),
-                "depthwise": pdkit.Depthwise(w[:, :1].astype("i1")),
-            }
-            return arrays | {"operands": [x], "scales": {"src": 1}, "zero_points": {"src": 1}}
-        case "ConvolutionForward.pack":
-            return {"weights": w.astype("i1"), "zero_points": None}
-        case "Elementwise":
-            return {"src": data, "dst": data, "attr": None}
-        case "Elementwise()":
-            return {"src": x, "dst": x.copy()}
-        case "matmul":
-            return {"a": states, "b": states}
-        case "Linear":
-            return {"w": states}
-        case "Linear()":
-            return {"x": states}
-        case "MatMul":
-            return {"src": MemoryDesc.of(states), "weights": MemoryDesc.of(states), "bias": None, "attr": None}
-        case "MatMul()":
-            return {"src": states, "weights": states, "dst": states.copy()}
-        case "Eltwise":
-            return {"name": "relu"}
-        case "post_ops.prepare_binary_args" | "post_ops.extract_strategies" | "post_ops.strategies_present":
-            return {"post_ops": [pdkit.PRelu(data)]}
-        case "rnn.copy":
-            return {"src": states, "dst": states.copy()}
-        case "rnn.quantize" | "rnn.dequantize":
-            return {"data": states}
-        case "scales.precompute_scales":
-            return {"scratchpad": Scratchpad().grant(np.empty(0, "u1")), "src": 1, "form": (1, {})}
-        case "unregister":
-            return {"implementation": pdkit.register(ReferenceForward)}
-        case "testing.Case":
-            return {"direction": "forward", "src": x.shape, "weights": w.shape}
-        case "testing.check_implementation":
-            case = importlib.import_module("pdkit.testing").Case("forward", x.shape, w.shape)
-            return {"cases": [case], "raise_on_failure": False}
-        case "interop.torch.convert":
-            return {"model": importlib.import_module("torch").nn.Conv1d(1, 1, 1)}
-        case "interop.dask.apply":
-            layer = pdkit.Conv(w, post_ops=[pdkit.Binary("add")])
-            return {"layer": layer, "x": importlib.import_module("dask.array").from_array(x), "operands": (x,)}
-    return {}
-
-
 def valid(name, function):
     usual, parameters = usual_arguments(), signature(function).parameters
     required = [key for key, each in parameters.items() if each.default is each.empty and each.kind != each.VAR_KEYWORD]
     arguments = {key: usual[key] for key in required if key in usual} | special_arguments(name)
+    if inspect.ismethod(function) and function.__name__ in ("create", "explain"):  # they pass on what describe takes
+        described = inspect.signature(function.__self__.describe).parameters.values()
+        arguments = {each.name: each.default for each in described if each.default is not each.empty} | arguments
     missing = [key for key in required if key not in arguments and parameters[key].kind != Parameter.VAR_POSITIONAL]
     assert not missing, f"add valid values of {missing} for {name} to special_arguments"
     return arguments
@@ -228,6 +133,11 @@ def further_calls():
     yield "ConvolutionForward.pack", pdkit.ConvolutionForward.create(src=data, weights=weights).pack
     yield "Conv() in 8 bits", pdkit.Conv(np.ones((2, 2, 1), "i1"), post_ops=[pdkit.Binary("add")])
     yield from ((f"{each.__name__} in 8 bits", each) for each in (pdkit.conv, pdkit.conv_transpose, pdkit.Conv))
+    yield from ((f"{each.__name__} in 8 bits", each) for each in (pdkit.matmul, pdkit.Linear, pdkit.LSTM))
+    yield from ((f"{each.__name__} in groups", each) for each in (pdkit.matmul, pdkit.Linear))
+    yield "Linear() in 8 bits", pdkit.Linear(np.ones((2, 2), "i1"), post_ops=[pdkit.Binary("add")])
+    yield "resize by a factor", pdkit.resize
+    yield "Normalization in groups", pdkit.Normalization.create
     yield "book", lambda name, shape, dtype, alignment=128: Scratchpad().book(name, shape, dtype, alignment=alignment)
 
 
