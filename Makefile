@@ -66,7 +66,7 @@ sanitize: $(VENV)/has-build $(VENV)/has-test
 	cd $(SANITIZED) && PYTHONPATH=. PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    $(BIN)/pytest -q --capture=sys tests/cpu tests/native tests/test_fuzz.py \
-	    $(addprefix tests/test_,broadcast.py rnn.py scales.py) tests/primitives/test_quantization.py
+	    $(addprefix tests/test_,broadcast.py rnn.py scales.py) tests/primitives/matmul tests/primitives/test_*.py
 
 # Needs an x86-64 host with aarch64-linux-gnu-gcc and qemu-user.
 cross: build $(VENV)/has-test build/cross/driver

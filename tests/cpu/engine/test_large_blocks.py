@@ -7,7 +7,7 @@ import pdkit
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, winograd
 from pdkit.cpu.convolution import weight_gradient as gradient
 from pdkit.cpu.engine import blocking
-from tests import fuzz
+from tests.fuzz import convolution as fuzz
 from tests.support import assert_close, assert_same, in_layout, reference_conv, small_integers, using_threads
 
 MODULES = blocking, depthwise, direct, fused, gradient, planar, winograd

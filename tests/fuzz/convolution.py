@@ -1,52 +1,31 @@
-"""Random problems, each run by every built-in implementation that accepts it and compared with the reference.
-
-    python -m tests.fuzz FIRST_SEED COUNT
-
-Data is small integers, so every direct algorithm must match exactly. Arrays lie against unreadable pages, and
-outputs and scratch memory start full of NaN.
-"""
-
-import sys
-from collections import Counter
+"""Random convolutions. Data is small integers, so every direct algorithm must match exactly."""
 
 import numpy as np
 
 import pdkit
-from pdkit import Binary, Depthwise, Eltwise, MemoryDesc, PRelu, Scale, Sum, ZeroPoint
+from pdkit import Binary, Depthwise, Eltwise, MemoryDesc, PRelu, Sum
 from pdkit._native import table
 from pdkit.post_ops import BINARY
-from tests.guarded import guarded
+from tests.fuzz.draws import CHANNELS, EXACT_ELTWISE, Draws
 from tests.support import (
     BFLOAT16,
+    BYTES,
     FLOATS,
     REFERENCES,
     assert_close,
     assert_same,
-    in_layout,
     poisoned,
     small_integers,
     using_isa,
     using_threads,
 )
 
-BYTES = [np.dtype(np.uint8), np.dtype(np.int8)]
-EXACT_ELTWISE = [
-    Eltwise("relu"),
-    Eltwise("relu", 0.25),
-    Eltwise("clip", -3, 6),
-    Eltwise("linear", 0.3, 1),
-    Eltwise("abs"),
-    Eltwise("hardswish"),
-    Eltwise("round"),
-]
-CHANNELS = [1, 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 80, 130]
 
-
-class Case:
+class Case(Draws):
     """One problem: the arguments of ``create``, and those of a call."""
 
     def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+        super().__init__(seed)
         self.base = self.pick([*REFERENCES, pdkit.ConvolutionForward])
         self.problem, self.call, self.outputs = {}, {}, {}
         src, weights, dst = self.choose_geometry()
@@ -61,15 +40,6 @@ class Case:
             self.choose_flow("src", src, weights, "dst", dst)
         else:
             self.choose_flow("diff_dst", dst, weights, "diff_src", src)
-
-    def pick(self, options):
-        return options[self.rng.integers(len(options))]
-
-    def chance(self, probability):
-        return self.rng.random() < probability
-
-    def data(self, shape, dtype):
-        return guarded(in_layout(small_integers(self.rng, shape, dtype), self.chance(0.6)), self.chance(0.7))
 
     def add(self, name, array):
         self.problem[name], self.call[name] = MemoryDesc.of(array), array
@@ -120,20 +90,6 @@ class Case:
             (batch, groups * outputs, *results),
         )
 
-    def quantization(self, channels, dtypes):
-        """Descriptions and values of scales and zero points, for the keys of ``channels``."""
-        described, values = {"scales": {}, "zero_points": {}}, {"scales": {}, "zero_points": {}}
-        for key, count in channels.items():
-            if self.chance(0.7):
-                each = key != "src" and self.chance(0.5)
-                described["scales"][key] = Scale(per_channel=each)
-                values["scales"][key] = self.rng.uniform(0.01, 1 if key == "dst" else 0.05, count if each else 1)
-            if self.chance(0.3 if key == "weights" else 0.6):
-                each, dtype = self.chance(0.25), dtypes[key] if dtypes[key] in BYTES else BYTES[0]
-                described["zero_points"][key] = ZeroPoint(per_channel=each)
-                values["zero_points"][key] = small_integers(self.rng, count if each else 1, dtype) * self.chance(0.8)
-        return described, values
-
     def chain(self, shape, dtype, may_sum):
         """Post-ops for a result of this shape, whose operands join the call's."""
         chain = []
@@ -159,6 +115,13 @@ class Case:
                 )
         return chain
 
+    def pre_ops(self, shape):
+        """They keep the data whole, and do not keep 0 at 0."""
+        per_channel = (self.pick([1, shape[0]]), shape[1], *[1] * (len(shape) - 2))
+        self.call["operands"].append(operand := self.data(per_channel, FLOATS[0]))
+        entry = self.pick([Binary("add", MemoryDesc.of(operand)), PRelu(MemoryDesc.of(operand))])
+        return [entry, self.pick([Eltwise("relu"), Eltwise("linear", -1, 1)])]
+
     def choose_flow(self, source_name, source, weights, result_name, result):
         integer = self.chance(0.4)
         dtype = self.pick(BYTES if integer else [FLOATS[0], FLOATS[0], *FLOATS])
@@ -169,21 +132,27 @@ class Case:
             else [dtype] * 12 + [*FLOATS, *BYTES, np.dtype(np.int16), np.dtype(np.uint16)]
         )
         self.add(source_name, self.data(source, dtype))
-        self.add("weights", guarded(small_integers(self.rng, weights, weights_type), self.chance(0.7)))
+        self.add("weights", self.guarded(small_integers(self.rng, weights, weights_type), self.chance(0.7)))
         if self.chance(0.7):
             self.add(
                 "bias",
-                guarded(
+                self.guarded(
                     small_integers(self.rng, result[1], self.pick([np.float32, np.int32]) if integer else dtype), True
                 ),
             )
         described, self.call["operands"] = {}, []
+        if not integer and self.chance(0.2):
+            described["pre_ops"] = self.pre_ops(source)
         if integer and self.chance(0.85):
             channels = {"src": source[1], "weights": result[1], "dst": result[1]}
             described, values = self.quantization(channels, {"src": dtype, "weights": weights_type, "dst": stored})
             self.call.update(values)
         chain = []
-        if result_name == "dst" and self.chance(0.5 if self.style == "pointwise" else 0.03):
+        if (
+            result_name == "dst"
+            and "pre_ops" not in described
+            and self.chance(0.5 if self.style == "pointwise" else 0.03)
+        ):
             chain = self.chain(result, dtype, False)
             result = self.add_depthwise(chain, result, dtype)
         chain += self.chain(result, stored, True)
@@ -208,8 +177,8 @@ class Case:
         return (*shape[:2], *[-(-size // stride) for size in shape[2:]])
 
     def run(self, descriptor):
-        outputs = {name: guarded(array, self.chance(0.7)) for name, array in self.outputs.items()}
-        scratchpad = guarded(np.full(descriptor.scratchpad.nbytes, 0xFF, np.uint8), self.chance(0.7))
+        outputs = {name: self.guarded(array, self.chance(0.7)) for name, array in self.outputs.items()}
+        scratchpad = self.guarded(np.full(descriptor.scratchpad.nbytes, 0xFF, np.uint8), self.chance(0.7))
         descriptor(**self.call, **outputs, scratchpad=scratchpad)
         return outputs
 
@@ -244,16 +213,9 @@ def check(seed, isas=table.SUPPORTED):
                             got[name] + 50, wanted[name] + 50, 5e-5
                         )
                 except Exception as error:
-                    error.add_note(
-                        f"python -m tests.fuzz {seed} 1: {verdict.name} on {isa}, {threads} threads, {case.problem}"
-                    )
+                    setting = f"{verdict.name} on {isa}, {threads} threads"
+                    error.add_note(f"python -m tests.fuzz {seed} 1 convolution: {setting}, {case.problem}")
                     raise
                 ran.append(verdict.name)
-    assert ran, f"seed {seed}: only the reference accepts {case.problem}"
+    assert ran or case.problem["attr"].pre_ops, f"seed {seed}: only the reference accepts {case.problem}"
     return ran
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    runs = Counter(name for seed in range(first, first + count) for name in check(seed))
-    print(f"{count} cases passed:", ", ".join(f"{name} {times}" for name, times in runs.most_common()))
