@@ -6,19 +6,22 @@ The first pass reads the source where it lies and the last writes the result, un
 cimport cython
 from libc.stdint cimport int32_t
 
-from pdkit._native.api cimport PD_S8, PD_U8, ceil_div, pd_block, pd_epilogue, pd_kernels, pd_size, pd_tensor, pd_type
+from pdkit._native.api cimport PD_S8, ceil_div, pd_block, pd_epilogue, pd_kernels, pd_size, pd_tensor, pd_type
 from pdkit._native.buffers cimport vector_address
 from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, type_of
 from pdkit._native.epilogue cimport BoundEpilogue
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 from pdkit.cpu.windows._passes cimport (
-    DEPTH, HEIGHT, PD_MAXIMUM_S8, PD_MAXIMUM_U8, PD_SUM, PD_TABLE_SLACK, PLANE, WIDTH, Box, copy_box, has_dense_lines,
-    pd_combination, pd_pass, pd_pass_kernel, pd_windows_kernels, place_densely, run_pass,
+    CHANNEL, DEPTH, HEIGHT, PD_MAXIMUM_S8, PD_MAXIMUM_U8, PD_SUM, PD_TABLE_SLACK, PLANE, WIDTH, Box, copy_box,
+    has_dense_lines, pd_combination, pd_pass, pd_pass_kernel, pd_windows_kernels, place_densely, run_pass,
 )
 from pdkit.cpu.windows._tables cimport Table, Windows, fill_table
 
 TABLE_SLACK = PD_TABLE_SLACK
+
+# The order of jobs. The width changes seldom, as its table is the longest.
+cdef int[5] FASTEST_FIRST = [CHANNEL, HEIGHT, WIDTH, DEPTH, PLANE]
 
 # Each worker's scratch memory.
 cdef enum:
@@ -34,7 +37,7 @@ cdef struct Call:
     pd_combination combination
     pd_type working_type
     double empty
-    bint planar, stages_source, writes_directly, only_stores, lines_follow_on
+    bint planar, stages_source, writes_directly, only_stores, lines_follow_on, picks_lines
     Py_ssize_t image_channels
     Box source, result
     Windows windows[4]  # with none for the planes
@@ -86,7 +89,7 @@ cdef void finish_box(const Call *call, const Box *sums, const Py_ssize_t *at) no
     block.planar, block.row_step = call.planar, sums.steps[PLANE if call.planar else WIDTH]
     block.pixels, block.pixel_step = lines * sums.sizes[WIDTH], 1
     while plane < sums.sizes[PLANE]:
-        block.at[0], block.at[1], block.channels = at[PLANE] + plane, at[4], sums.channels
+        block.at[0], block.at[1], block.channels = at[PLANE] + plane, at[CHANNEL], sums.channels
         if call.planar:
             block.at[0], block.at[1] = block.at[0] // call.image_channels, block.at[0] % call.image_channels
             block.channels = planes = min(sums.sizes[PLANE] - plane, call.image_channels - block.at[1])
@@ -108,14 +111,14 @@ cdef void find_boxes(const Call *call, Py_ssize_t job, Tables *tables, Py_ssize_
     """A job's corner, its windows, and what it covers of the two arrays."""
     cdef Table *table
     cdef int axis
-    for axis in range(4, -1, -1):
+    for axis in FASTEST_FIRST:
         at[axis] = 0
         if call.counts[axis] > 1:
             at[axis], job = job % call.counts[axis] * call.box[axis], job // call.counts[axis]
-    source.channels = result.channels = min(call.box[4], result.channels - at[4])
+    source.channels = result.channels = min(call.box[CHANNEL], result.channels - at[CHANNEL])
     source.sizes[PLANE] = result.sizes[PLANE] = min(call.box[PLANE], result.sizes[PLANE] - at[PLANE])
-    source.data += at[PLANE] * source.steps[PLANE] + at[4] * pd_size(source.type)
-    result.data += at[PLANE] * result.steps[PLANE] + at[4] * pd_size(result.type)
+    source.data += at[PLANE] * source.steps[PLANE] + at[CHANNEL] * pd_size(source.type)
+    result.data += at[PLANE] * result.steps[PLANE] + at[CHANNEL] * pd_size(result.type)
     for axis in range(DEPTH, WIDTH + 1):
         table = &tables.axes[axis]
         if table.start != at[axis]:
@@ -123,6 +126,20 @@ cdef void find_boxes(const Call *call, Py_ssize_t job, Tables *tables, Py_ssize_
         source.sizes[axis], result.sizes[axis] = table.extent, table.count
         source.data += table.origin * source.steps[axis]
         result.data += table.start * result.steps[axis]
+
+
+cdef void pick_lines(pd_pass_kernel kernel, pd_pass *work, const Tables *tables, Box to, Box source) noexcept nogil:
+    """The pass along the width, with each line read from the nearest one. It needs no other passes."""
+    cdef char *corner = to.data
+    cdef char *origin = source.data
+    cdef Py_ssize_t depth = to.sizes[DEPTH], height = to.sizes[HEIGHT], d, h
+    to.sizes[DEPTH] = to.sizes[HEIGHT] = 1
+    for d in range(depth):
+        for h in range(height):
+            to.data = corner + d * to.steps[DEPTH] + h * to.steps[HEIGHT]
+            source.data = origin + tables.axes[DEPTH].first[d] * source.steps[DEPTH]
+            source.data += tables.axes[HEIGHT].first[h] * source.steps[HEIGHT]
+            run_pass(kernel, work, &to, &source, WIDTH)
 
 
 cdef void run_box(void *context, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil:
@@ -156,10 +173,13 @@ cdef void run_box(void *context, Py_ssize_t job, int worker, Py_ssize_t previous
         if index == call.pass_count - 1 and call.writes_directly:
             following = result
         else:
-            following = current
+            following = result if call.picks_lines else current
             following.sizes[step.axis] = table.count
             move_to_buffer(call, &following, memory, FIRST_BUFFER + index % 2)
-        run_pass(step.kernel, &work, &following, &current, step.axis)
+        if call.picks_lines:
+            pick_lines(step.kernel, &work, tables, following, current)
+        else:
+            run_pass(step.kernel, &work, &following, &current, step.axis)
         current = following
 
     if not call.only_stores:
@@ -200,12 +220,13 @@ cdef class WindowsEntry(Entry):
         call.kernels, call.planar, call.image_channels = kernels.reals, layout.planar, source.shape[1]
         call.working_type, call.empty = type_of(layout.working_type), layout.empty
         call.combination = <pd_combination> <int> layout.combination
-        if call.working_type in (PD_U8, PD_S8):
-            call.combination = PD_MAXIMUM_U8 if call.working_type == PD_U8 else PD_MAXIMUM_S8
+        if pd_size(call.working_type) < 4:  # 16-bit values are only moved, which any maximum of one tap does
+            call.combination = PD_MAXIMUM_S8 if call.working_type == PD_S8 else PD_MAXIMUM_U8
         call.source = whole_box(&tensor, source.shape, tuple([axis.size for axis in layout.axes]), call.planar)
         counts = tuple([axis.count for axis in layout.axes])
         call.result = whole_box(&self.epilogue.template.dst, source.shape, counts, call.planar)
         call.source_bytes = layout.src.size * pd_size(tensor.type)
+        call.picks_lines = layout.picks_lines
         call.lines_follow_on, call.only_stores = epilogue.lines_follow_on, layout.only_stores
         if call.planar and self.epilogue.template.dst.stride[0] != call.image_channels * call.result.steps[PLANE]:
             call.only_stores = False  # single pixels with a pitch, which are not evenly spaced planes
@@ -236,7 +257,7 @@ cdef class WindowsEntry(Entry):
         self.jobs = 1
         for index in range(5):
             call.box[index] = layout.box[index]
-            call.counts[index] = ceil_div(call.result.sizes[index] if index < 4 else call.result.channels,
+            call.counts[index] = ceil_div(call.result.sizes[index] if index < CHANNEL else call.result.channels,
                                           call.box[index])
             self.jobs *= call.counts[index]
         for index in range(REGIONS):

@@ -37,7 +37,7 @@ cdef extern from "kernels/families/windows.h" nogil:
         pd_pass_kernel forms[PD_FORMS]
 
 cdef enum:
-    PLANE, DEPTH, HEIGHT, WIDTH
+    PLANE, DEPTH, HEIGHT, WIDTH, CHANNEL
 
 # Planes by depth by height by width, with a run of adjacent channels at each. `end` is that of its whole array.
 cdef struct Box:

@@ -13,14 +13,15 @@ from pdkit.cpu.windows.axes import Axis, Combination, Form
 from pdkit.memory import MemoryDesc
 
 PLANES, DEPTH, HEIGHT, WIDTH, CHANNELS = range(5)
-# A box's buffers should stay in L1, as far as the windows' overlap allows.
-BUFFER_BYTES = 24 << 10
+# A box's buffers, as far as the windows' overlap allows. Those that fit L1 cut the lines too short to prefetch well.
+BUFFER_BYTES = 64 << 10
 # Bytes read and written that repay waking a thread, and the most that a job should take.
 THREAD_BYTES, JOB_BYTES = 96 << 10, 256 << 10
 # Boxes are cut no further once their overlaps add this much to the work.
 OVERLAP = 1.25
 # Kernels take four vectors of a run at once, and prefetchers like long runs.
 SHORTEST_RUN_VECTORS = 4
+FEWEST_ROWS = 8
 # Room for the driver's struct of tables, and for shuffles that read past a buffer's last value.
 HEADER_BYTES, SLACK_BYTES = 256, 512
 
@@ -44,12 +45,16 @@ class Layout:
         self._set_axes(axes)
         in_same_order = channels == 1 or dst.channels_last != self.planar or math.prod(dst.shape[2:]) == 1
         self.only_stores = in_same_order and not epilogue.attr.post_ops
+        # Pixels of a vector or more are quicker to copy once, straight to their places, than along each axis in turn.
+        is_nearest = combination == Combination.MAXIMUM and any(axis.positions is not None for axis in axes)
+        self.picks_lines = is_nearest and not self.planar and channels >= self.kernels.lanes
         self.passes = self._choose_passes(1 if self.planar else channels)
         forms = {each.form for each in self.passes}
         self.needs_dense_lines = bool(forms & {Form.POSITIONS, Form.TAPS})
 
         selects_runs = combination == Combination.MAXIMUM and forms == {Form.RUNS} and not self.planar
-        keeps_bytes = name_of(src.dtype) in BYTES and selects_runs and self.only_stores
+        is_bytewise = name_of(src.dtype) in BYTES or (is_nearest and src.dtype == dst.dtype)
+        keeps_bytes = is_bytewise and selects_runs and self.only_stores
         self.working_type = src.dtype if keeps_bytes else epilogue.real
         self.stages_source = self.working_type != src.dtype
         # Only with one channel can an array that is read as planar have a pitch.
@@ -83,7 +88,9 @@ class Layout:
         That gives the width, whose pass is the slowest, the fewest lines. An average ends with it, to divide.
         """
         changed = [index for index, axis in enumerate(self.axes) if not axis.is_unchanged]
-        if self.combination == Combination.SUM:
+        if self.picks_lines:
+            order = [2]
+        elif self.combination == Combination.SUM:
             order = sorted({*changed, 2})
         else:
             growing = [index for index in changed if self.axes[index].count > self.axes[index].size]
@@ -102,7 +109,7 @@ class Layout:
         for each in self.passes:
             stages.append(stages[-1].copy())
             stages[-1][DEPTH + each.axis] = box[DEPTH + each.axis]
-        return stages
+        return [*stages[:-1], box]
 
     def _excess(self, box: list[int], jobs: int) -> float:
         """How many times too large a box is."""
@@ -122,8 +129,19 @@ class Layout:
                 size = min(round_up(size, multiple), (box[index] - 1) // multiple * multiple)
                 if DEPTH <= index <= WIDTH and self._overlaps_too_much(index - DEPTH, size):
                     break
+                if (
+                    index == HEIGHT
+                    and self.needs_dense_lines
+                    and self._has_few_rows([*box[:HEIGHT], size, *box[WIDTH:]])
+                ):
+                    break
                 box[index] = size
         return box
+
+    def _has_few_rows(self, box: list[int]) -> bool:
+        """Whether the pass along the width would spend its time on setting up shuffles, which its rows share."""
+        stage = self._stages(box)[[each.axis for each in self.passes].index(2)]
+        return math.prod(stage[:WIDTH]) < FEWEST_ROWS and box[WIDTH] > SHORTEST_RUN_VECTORS * self.kernels.lanes
 
     def _overlaps_too_much(self, index: int, size: int) -> bool:
         """A pass that reads the source itself, tap by tap, does the same work however its axis is cut."""

@@ -8,6 +8,12 @@
 typedef VECTOR_OF(uint8_t) vu8;
 typedef VECTOR_OF(int8_t) vs8;
 
+INLINE vbits lane_numbers(void) {
+    vbits numbers;
+    UNROLLED(lane, LANES) numbers[lane] = lane;
+    return numbers;
+}
+
 /* Compilers turn the loops over bytes into one instruction. */
 INLINE vreal combined(const pd_combination how, vreal a, vreal b) {
     if (how == PD_SUM) return a + b;

@@ -14,32 +14,35 @@ typedef struct {
 
 /* How to gather a tap: by shuffling this many vectors, or lane by lane. */
 enum { ONE_VECTOR = 1, TWO_VECTORS, MANY_VECTORS, SINGLY };
+enum { ROWS_AT_ONCE = 4 };
 
 INLINE positions positions_at(const pd_pass *p, ptrdiff_t i) {
     const ptrdiff_t lanes = smaller(p->count - i, LANES);
     int32_t low = INT32_MAX, high = 0, fewest = INT32_MAX, most = 0;
     lanes_of_int first = *(const lanes_of_int *)(p->first + i), taps = *(const lanes_of_int *)(p->taps + i);
-    for (ptrdiff_t lane = lanes; lane < LANES; lane++) first[lane] = first[0], taps[lane] = taps[0];
+    const lanes_of_int idle = __builtin_convertvector(lane_numbers() >= (int32_t)lanes, lanes_of_int);
+    first += (first[0] - first) & idle, taps += (taps[0] - taps) & idle;
 #pragma GCC unroll 1
     for (int lane = 0; lane < LANES; lane++) {
         low = first[lane] < low ? first[lane] : low, high = first[lane] > high ? first[lane] : high;
         fewest = taps[lane] < fewest ? taps[lane] : fewest, most = taps[lane] > most ? taps[lane] : most;
     }
-    const vreal weights = __builtin_convertvector(*(const lanes_of_double *)(p->weights + i), vreal);
+    vreal weights = __builtin_convertvector(*(const lanes_of_double *)(p->weights + i), vreal);
+    weights = where(lane_numbers() < (int32_t)lanes, weights, splat(1)); /* a stale subnormal would be slow */
     const vbits index = __builtin_convertvector(first - low, vbits);
     return (positions){index, __builtin_convertvector(taps, vbits), weights, lanes, low, high - low + 1, fewest, most};
 }
 
 /* Lanes that have no tap number `tap` get any value. */
-INLINE vreal gathered(const int way, const positions *at, const real *from, ptrdiff_t tap) {
+INLINE vreal gathered(const int way, const positions *at, const char *start, ptrdiff_t tap) {
+    const real *from = (const real *)start;
     vreal v = {0};
 #if __has_builtin(__builtin_shuffle)
     if (way == ONE_VECTOR) return __builtin_shuffle(load(from), at->index);
     if (way != SINGLY) {
         v = __builtin_shuffle(load(from), load(from + LANES), at->index);
-        for (int32_t start = 2 * LANES; way == MANY_VECTORS && start < at->span; start += 2 * LANES)
-            v = where(at->index >= start, __builtin_shuffle(load(from + start), load(from + start + LANES), at->index),
-                      v);
+        for (int32_t next = 2 * LANES; way == MANY_VECTORS && next < at->span; next += 2 * LANES)
+            v = where(at->index >= next, __builtin_shuffle(load(from + next), load(from + next + LANES), at->index), v);
         return v;
     }
 #endif
@@ -47,21 +50,31 @@ INLINE vreal gathered(const int way, const positions *at, const real *from, ptrd
     return v;
 }
 
+/* `rows` rows from number `row`, side by side, since each one's taps wait for each other. */
 INLINE void positions_of_rows(const pd_combination how, const int way, const pd_pass *p, const positions *at,
-                              ptrdiff_t i, ptrdiff_t row, ptrdiff_t end) {
+                              ptrdiff_t i, ptrdiff_t row, const int rows) {
     const vreal empty = empty_window(p, how);
-    for (; row < end; row++) {
-        const real *from = (const real *)(p->from + row * p->from_steps.row) + at->base;
-        vreal v = at->most ? gathered(way, at, from, 0) : empty;
-        for (int32_t tap = 1; tap < at->most; tap++) {
-            const vreal next = gathered(way, at, from += p->dilation, tap);
-            const vreal with_it = how == PD_BLEND ? blended(v, next, at->weights) : combined(how, v, next);
-            v = tap < at->fewest ? with_it : where(at->taps > tap, with_it, v);
+    const char *from = p->from + row * p->from_steps.row + at->base * sizeof(real);
+    vreal v[ROWS_AT_ONCE];
+    UNROLLED(r, rows) v[r] = at->most ? gathered(way, at, from + r * p->from_steps.row, 0) : empty;
+#pragma GCC unroll 1
+    for (int32_t tap = 1; tap < at->most; tap++) {
+        vreal with_it[ROWS_AT_ONCE];
+        from += p->dilation * sizeof(real);
+        UNROLLED(r, rows) {
+            const vreal next = gathered(way, at, from + r * p->from_steps.row, tap);
+            with_it[r] = how == PD_BLEND ? blended(v[r], next, at->weights) : combined(how, v[r], next);
         }
-        if (!at->fewest) v = where(at->taps > 0, v, empty);
-        if (how == PD_SUM && p->row_weights) v /= at->weights * (real)p->row_weights[row];
-        store_lanes((real *)(p->to + row * p->to_steps.row) + i, (vi32)v, at->lanes, sizeof(real));
+        if (tap >= at->fewest)
+            UNROLLED(r, rows) with_it[r] = where(at->taps > tap, with_it[r], v[r]);
+        UNROLLED(r, rows) v[r] = with_it[r];
     }
+    if (!at->fewest)
+        UNROLLED(r, rows) v[r] = where(at->taps > 0, v[r], empty);
+    if (how == PD_SUM && p->row_weights)
+        UNROLLED(r, rows) v[r] /= at->weights * (real)p->row_weights[row + r];
+    char *to = p->to + row * p->to_steps.row + i * sizeof(real);
+    UNROLLED(r, rows) store_lanes(to + r * p->to_steps.row, (vi32)v[r], at->lanes, sizeof(real));
 }
 
 INLINE void positions_of(const pd_pass *pass, const pd_combination how) {
@@ -73,13 +86,14 @@ INLINE void positions_of(const pd_pass *pass, const pd_combination how) {
         const ptrdiff_t reach = (at.base + (at.most - 1) * p.dilation + vectors * LANES) * sizeof(real);
         ptrdiff_t rows = vectors <= LANES / 2 ? p.rows : 0;
         while (rows && (rows - 1) * p.from_steps.row + reach > p.from_end - p.from) rows--;
-        if (vectors == 1)
-            positions_of_rows(how, ONE_VECTOR, &p, &at, i, 0, rows);
-        else if (vectors == 2)
-            positions_of_rows(how, TWO_VECTORS, &p, &at, i, 0, rows);
-        else
-            positions_of_rows(how, MANY_VECTORS, &p, &at, i, 0, rows);
-        positions_of_rows(how, SINGLY, &p, &at, i, rows, p.rows);
+        ptrdiff_t row = 0;
+        for (; vectors == 1 && row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE)
+            positions_of_rows(how, ONE_VECTOR, &p, &at, i, row, ROWS_AT_ONCE);
+        for (; vectors == 2 && row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE)
+            positions_of_rows(how, TWO_VECTORS, &p, &at, i, row, ROWS_AT_ONCE);
+        for (; vectors == 1 && row < rows; row++) positions_of_rows(how, ONE_VECTOR, &p, &at, i, row, 1);
+        for (; row < rows; row++) positions_of_rows(how, MANY_VECTORS, &p, &at, i, row, 1);
+        for (; row < p.rows; row++) positions_of_rows(how, SINGLY, &p, &at, i, row, 1);
     }
 }
 

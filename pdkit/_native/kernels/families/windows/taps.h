@@ -2,12 +2,6 @@
 #pragma once
 #include "combine.h"
 
-INLINE vbits lane_numbers(void) {
-    vbits numbers;
-    UNROLLED(lane, LANES) numbers[lane] = lane;
-    return numbers;
-}
-
 /* Each lane with the one whose number differs in `bit`. */
 INLINE vreal with_partners(const pd_combination how, vreal v, const int bit) {
     vreal partners;
