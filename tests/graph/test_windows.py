@@ -91,3 +91,15 @@ def test_links_see_an_8_bit_average_once_it_is_rounded(dtype):
     x = g.input(g.integers(dtype, 1, 20, 6, 6))
     blended = g.resize(x, mode="linear", positions=(None, None, POSITIONS["linear"], None))
     g.check(*[g.cast(each, dtype=np.dtype("f4")) for each in (g.pool(x, name="avg", kernel=(3, 2)), blended)])
+
+
+@pytest.mark.parametrize(("zero", "padding", "is_fused"), [(0, 1, True), (3, 0, True), (3, 1, False)])
+def test_an_average_reads_quantised_values_unless_padding_would_count_as_their_zero_point(zero, padding, is_fused):
+    g = Sketch()
+    x = g.dequantize(g.input(g.integers(np.uint8, 1, 20, 6, 6)), np.float32(0.1), np.uint8(zero))
+    real = g.pool(x, name="avg", kernel=(3, 3), padding=padding, count_include_pad=True)
+    y = g.quantize(real, np.float32(0.07), np.uint8(5))
+    g.check(real)
+    assert g.check(y, steps=1)[-1] == "dequantize+" * is_fused + "avg+quantize"
+    ((problem, _, _),) = problems_of(g, y)
+    assert (problem.src.dtype, problem.dst.dtype) == (np.uint8 if is_fused else np.float32, np.uint8)

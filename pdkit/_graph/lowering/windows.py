@@ -19,11 +19,16 @@ def _is_image(x: Array) -> bool:
     return name_of(x.dtype) in (*FLOATS, *BYTES) and 3 <= x.ndim <= 5 and x.size > 0
 
 
-def _run(recorder: Recorder, primitive: Primitive, x: Array, sizes: Dims, is_rounded: bool) -> Array:
+def _run(recorder: Recorder, primitive: Primitive, x: Array, sizes: Dims, is_rounded: bool) -> Array | None:
     """If the kind's result ``is_rounded`` to integers, its links must see those, and so cannot be post-ops."""
+    node = recorder.task.node
     shape, channels_last = (*x.shape[:2], *sizes), not is_in_order(x, False) or is_in_order(x, True)
-    if is_rounded:
-        chain = chains.Chain((), [], x.dtype, elementwise.links(recorder, recorder.task.node.after))
+    if node.before:  # an average's dequantisation, which may as well follow it
+        chain = chains.fit(recorder, elementwise.links(recorder, (*node.before, *node.after)), shape, x.dtype)
+        if len(chain.rest) > len(node.after):
+            return None
+    elif is_rounded:
+        chain = chains.Chain((), [], x.dtype, elementwise.links(recorder, node.after))
     else:
         chain = elementwise.fit_after(recorder, shape, x.dtype)
     source = elementwise.in_order(recorder, x, channels_last)

@@ -7,6 +7,7 @@ step of its own after all, is settled when shapes and types are known.
 import dataclasses
 
 from pdkit._graph.kinds.arithmetic import COMMUTATIVE
+from pdkit._graph.kinds.layers import padding_pairs
 from pdkit._graph.nodes import Node
 from pdkit._graph.rewrites.editor import Change, Editor, Rule
 from pdkit._graph.rewrites.quantized import whole_tensor
@@ -89,6 +90,23 @@ def before_conv(root: Node, editor: Editor) -> Change | None:
     return Change([dataclasses.replace(root, inputs=(source.inputs[0], *root.inputs[1:]), before=links)], [source])
 
 
+def before_average(root: Node, editor: Editor) -> Change | None:
+    """An average pooling takes over a dequantisation, which it can do last, and so reads the 8-bit values.
+
+    Valid for one scale and zero point, unless padding counts while that is not 0: its zeros are real ones.
+    """
+    source = editor.producers.get(root.inputs[0])
+    if root.operation != "avg" or root.before or source is None or source.kind != "dequantize" or source.after:
+        return None
+    parameters, padding = whole_tensor(source, editor), root.attributes.get("padding", 0)
+    if parameters is None or any(root.late()):
+        return None
+    pairs = padding_pairs(padding, len(root.attributes["kernel"]))
+    if parameters.zero and root.attributes.get("count_include_pad") and any(map(any, pairs)):
+        return None
+    return Change([dataclasses.replace(root, inputs=source.inputs[:1], before=(as_link(source),))], [source])
+
+
 OPERANDS: dict[str, list[Rule]] = {"binary": [quantized_operand]}
 POST_OPS: dict[str, list[Rule]] = {kind: [after_layer, after_other] for kind in ELEMENTWISE}
-PRE_OPS: dict[str, list[Rule]] = {"conv": [before_conv], "conv_transpose": [before_conv]}
+PRE_OPS: dict[str, list[Rule]] = {"conv": [before_conv], "conv_transpose": [before_conv], "pool": [before_average]}
