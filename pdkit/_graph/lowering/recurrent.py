@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from pdkit._arrays.dtypes import FLOATS, name_of
 from pdkit._arrays.intake import Array
 from pdkit._framework.options import Options
@@ -35,7 +37,10 @@ def _layer(kind: type[RecurrentOperation], recorder: Recorder, x: Array, *rest: 
         operation = task.operations.get(reverse)
         if operation is None:
             generation = caches.generation
-            operation = kind(reverse, Options(), joined_parameters(kind.cell, *parameters))
+            weights, bias = joined_parameters(kind.cell, *parameters)
+            stand_in = np.broadcast_to(np.zeros((), weights.dtype), weights.shape)  # so that only the packed ones stay
+            operation = kind(reverse, Options(), (stand_in, bias))
+            operation.share(task.packings, lambda: joined_parameters(kind.cell, *parameters)[0])
             task.operations.put(reverse, operation, generation)
         recorder.call(operation.plan(x, *states, *outs), x, *states, *outs)
     else:
