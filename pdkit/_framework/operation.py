@@ -42,7 +42,8 @@ class Route(NamedTuple):
 class Operation:
     """A subclass names its arrays, checks its ``settings``, and finds the ``route`` for given arrays.
 
-    Inputs come with every call. Parameters, such as weights, stay the same for a layer.
+    Inputs come with every call. Parameters, such as weights, stay the same for a layer. A bias may be an input
+    beside weights that are a parameter only if the entries ask ``Arguments`` for it.
     """
 
     # The descriptor's name for each, and the caller's.
@@ -147,14 +148,14 @@ class Operation:
         operands: list[Any] = [next(passed) if operand is None else operand for operand in held]
         route = self._checked_route(inputs, operands, outs, reuses_weights=True)
         ports = self._input_ports(route, inputs) + self._other_ports(route, held)
-        repacks = "weights" in self.input_names or "bias" in self.input_names
+        repacks = "weights" in self.input_names
         return Plan(
             route.descriptor, ports, arrays, None if repacks else self._constants(route.descriptor), route.prepare
         )
 
     def plan_like(self, plan: Plan) -> Plan:
         """The same, from the plan of an operation that differs only in the values of its parameters and scales."""
-        if "weights" in self.input_names or "bias" in self.input_names:
+        if "weights" in self.input_names:
             return plan
         if not self.parameters and self.options.values() is None:
             return plan

@@ -81,3 +81,25 @@ def test_a_zero_point_for_each_row_is_left_to_numpy(seen):
     g = Sketch()
     g.check(g.integer_matmul(g.input(g.integers(np.uint8, 4, 4)), g.integers(np.int8, 4, 9), None, g.integers("u1", 4)))
     assert seen == []
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_new_zero_point_binds_nothing_again(seen, dtype):
+    g = Sketch()
+    a, zero = g.input(None), g.input(None)
+    y = g.integer_matmul(a, g.integers(dtype, 300, 70), np.arange(70, dtype=np.int32), zero, g.integers(dtype, 70))
+    program = g.program(y)
+    for _ in range(4):
+        inputs = [g.integers(dtype, 5, 300), g.integers(dtype, 1)]
+        assert_close(program.run(inputs), g.expected(y, inputs=inputs))
+    assert seen == ["pack", ("PackedMatMul", 0)]
+
+
+def test_dynamic_quantization():
+    g = Sketch()
+    outputs = g.dynamic_quantize(g.input(None), results=3)
+    program, x = g.program(*outputs), g.normal(7, 50)
+    for data in x, x * 1e-3 + 1, -abs(x), 0 * x, x * 1e-42, x[:0], x.T, x * 5e37, x[0, 0]:
+        inputs = [np.asarray(data)]
+        for got, wanted in zip(program.run(inputs), g.expected(*outputs, inputs=inputs), strict=True):
+            np.testing.assert_array_equal(got, wanted, strict=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from pdkit._graph.kinds import MEANINGS, as_results
-from pdkit._graph.lowering import along_axes, convolution, elementwise, matmul, movement, recurrent, windows
+from pdkit._graph.lowering import along_axes, convolution, dynamic, elementwise, matmul, movement, recurrent, windows
 from pdkit._graph.lowering.chains import Link
 from pdkit._graph.nodes import Node
 from pdkit._graph.recorder import Recorder
@@ -21,6 +21,7 @@ _LOWERINGS: dict[str, Callable[..., Any]] = {
     "integer_conv": convolution.integer_conv,
     "matmul": matmul.matmul,
     "integer_matmul": matmul.integer_matmul,
+    "dynamic_quantize": dynamic.dynamic_quantize,
     "layer_norm": along_axes.layer_norm,
     "group_norm": along_axes.group_norm,
     "softmax": along_axes.softmax,

@@ -83,10 +83,10 @@ cdef class Product(Entry):
             weights = arguments.read("weights", problem.weights, Leeway.STRIDED_VIEWS)
             self.weights_slot = weights.slot
             self.weights = pd_matrix(NULL, weights.type, weights.strides[-2], weights.strides[-1])
-            if problem.bias is not None and not epilogue.is_integer:
-                self.bias_slot = arguments.read("bias", problem.bias).slot
         else:
             self.weights.data = <char *> vector_address(packed, panels.nbytes, 1)
+        if problem.bias is not None:
+            self.bias_slot = arguments.read("bias", problem.bias).slot
         axes = None, -1, None, None, stack.row_axis
         self.epilogue = BoundEpilogue(epilogue, arguments, ctx, axes, leeway=Leeway.STRIDED_VIEWS)
         self.list_stack(stack, [source, weights, *self.epilogue.tensors])
@@ -136,7 +136,9 @@ cdef class Product(Entry):
         call.weights = self.weights.data if self.weights_slot < 0 else addresses[self.weights_slot]
         call.workspaces = booked(self.workspaces, scratch)
         self.epilogue.load(&call.epilogue, addresses)
-        if self.bias_slot >= 0:
+        if call.epilogue.has_sum_bias:
+            call.epilogue.sum_bias.values = addresses[self.bias_slot]
+        elif self.bias_slot >= 0:
             call.epilogue.bias.values = addresses[self.bias_slot]
         return run_jobs(run_job, &call, self.matrices * self.row_blocks * self.panel_ranges, self.workers)
 

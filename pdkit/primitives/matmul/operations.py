@@ -157,3 +157,14 @@ class LinearOperation(_Product):
         for key, values in options.zero_points.items():
             dtype = weights.dtype if key == "weights" else INT32
             checked_zero_points(values, f"zero_points[{key!r}]", inputs if key == "src" else outputs, dtype)
+
+
+class CallerBiasOperation(_Product):
+    """As ``LinearOperation``, with a bias that comes with each call. The caller rules out integer overflow."""
+
+    input_names: ClassVar[Mapping[str, str]] = {"src": "x", "bias": "bias"}
+    parameter_names: ClassVar[Mapping[str, str]] = {"weights": "w"}
+
+    def route(self, inputs: Arrays, operands: Sequence[Array], outs: Arrays, reuses_weights: bool) -> Route:
+        x, bias = inputs
+        return self.product_route(x, self.parameters["weights"], bias, operands, outs[0], reuses_weights)
