@@ -12,6 +12,7 @@ import numpy as np
 from pdkit._arrays.dtypes import DType, is_integer
 from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import logistic, lowest_and_highest, widened
+from pdkit._graph.room import check_room
 from pdkit.errors import InvalidArgument
 from pdkit.primitives.convolution import functions
 
@@ -81,6 +82,7 @@ def pool(
     """
     rank = len(kernel)
     pairs = padding_pairs(padding, rank)
+    check_room([*x.shape[:2], *(size + sum(pair) for size, pair in zip(x.shape[2:], pairs, strict=True))], x.itemsize)
     axes = zip(x.shape[2:], kernel, for_each_axis(stride, rank), for_each_axis(dilation, rank), pairs, strict=True)
     taps, overhangs = [], []
     for size, length, step, gap, (before, after) in axes:
