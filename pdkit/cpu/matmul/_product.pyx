@@ -46,6 +46,17 @@ cdef struct Job:
     pd_epilogue epilogue
 
 
+cdef Py_ssize_t step_along(Argument tensor, axis) except? -1:
+    """The stride of an axis that counts from the end, or 0 if the array is the same all along it."""
+    if tensor is None or axis is None or -axis > len(tensor.shape) or tensor.shape[axis] == 1:
+        return 0
+    return tensor.strides[axis]
+
+
+cdef inline pd_matrix turned(pd_matrix matrix) noexcept nogil:
+    return pd_matrix(matrix.data, matrix.type, matrix.column_step, matrix.row_step)
+
+
 cdef void run_job(void *context, Py_ssize_t number, int worker, Py_ssize_t previous) noexcept nogil:
     (<Product> (<Call *> context).product).compute(<Call *> context, number, worker, previous)
 
@@ -76,18 +87,18 @@ cdef class Product(Entry):
         problem, epilogue = ctx.descriptor, epilogue_of(ctx.descriptor)
         cdef Argument source = arguments.read("src", problem.src, Leeway.STRIDED_VIEWS), weights = None
         self.panels, self.kept = panels, [packed]
-        self.source_slot, self.weights_slot, self.bias_slot = source.slot, -1, -1
-        row_step = 0 if stack.row_axis is None else source.strides[stack.row_axis]
-        self.source = pd_matrix(NULL, source.type, row_step, source.strides[-1])
+        self.source = pd_matrix(NULL, source.type, step_along(source, stack.row_axis), source.strides[-1])
         if packed is None:
             weights = arguments.read("weights", problem.weights, Leeway.STRIDED_VIEWS)
-            self.weights_slot = weights.slot
             self.weights = pd_matrix(NULL, weights.type, weights.strides[-2], weights.strides[-1])
         else:
             self.weights.data = <char *> vector_address(packed, panels.nbytes, 1)
-        if problem.bias is not None:
-            self.bias_slot = arguments.read("bias", problem.bias).slot
         axes = None, -1, None, None, stack.row_axis
+        if stack.is_turned:
+            source, weights, self.source, self.weights = weights, source, turned(self.weights), turned(self.source)
+            axes = None, stack.row_axis, None, None, None
+        self.source_slot, self.weights_slot = source.slot, -1 if weights is None else weights.slot
+        self.bias_slot = -1 if problem.bias is None else arguments.read("bias", problem.bias).slot
         self.epilogue = BoundEpilogue(epilogue, arguments, ctx, axes, leeway=Leeway.STRIDED_VIEWS)
         self.list_stack(stack, [source, weights, *self.epilogue.tensors])
 
@@ -118,13 +129,9 @@ cdef class Product(Entry):
         return 0
 
     cdef int list_stack(self, stack, list tensors) except -1:
-        cdef Argument tensor
         table = array("q")
         for axis, size in stack.axes:
-            table.append(size)
-            for tensor in tensors:
-                moves = tensor is not None and -axis <= len(tensor.shape) and tensor.shape[axis] > 1
-                table.append(tensor.strides[axis] if moves else 0)
+            table.extend([size, *[step_along(tensor, axis) for tensor in tensors]])
         self.kept.append(table)
         self.stack, self.stack_axes = <Py_ssize_t *> <size_t> table.buffer_info()[0], len(stack.axes)
         self.arrays, self.matrices, self.rows = len(tensors), stack.matrices, stack.rows
@@ -226,14 +233,11 @@ cdef class Product(Entry):
         return stored
 
     cdef void multiply_by_dots(self, const Job *job, pd_rows source, Piece piece, char *sums) noexcept nogil:
-        cdef pd_matrix weights = part_of(job.weights, 0, piece.column)
-        cdef char *room = job.workspace + self.piece_at
-        weights.row_step, weights.column_step = weights.column_step, weights.row_step
-        cdef pd_rows columns = self.staging.dense_rows(weights, piece.columns, piece, room, False)
+        cdef pd_rows columns = self.staging.dense_rows(turned(part_of(job.weights, 0, piece.column)), piece.columns,
+                                                       piece, job.workspace + self.piece_at, False)
         cdef pd_matrix totals = pd_matrix(sums, self.real_type, self.sums_step, pd_size(self.real_type))
         if self.rows > PD_FEW_ROWS:
-            source, columns = columns, source
-            totals.row_step, totals.column_step = totals.column_step, totals.row_step
+            source, columns, totals = columns, source, turned(totals)
         self.panels.family.dots(totals, piece.chunk > 0, source, columns, piece.depth)
 
     cdef void aim_at_weights(self, pd_tile *tile, const Job *job, Piece piece) noexcept nogil:

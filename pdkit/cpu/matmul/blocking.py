@@ -34,11 +34,13 @@ class Stack(NamedTuple):
     """The result as matrices of ``rows`` rows. ``axes`` has the (axis, size) of the others, from the fastest.
 
     Axes count from the end. Several that follow on from each other go by the fastest, with the size of all.
+    If it ``is_turned``, the factors are transposed and change places, and ``row_axis`` runs along the columns.
     """
 
     row_axis: int | None
     rows: int
     axes: tuple[tuple[int, int], ...]
+    is_turned: bool = False
 
     @property
     def matrices(self) -> int:

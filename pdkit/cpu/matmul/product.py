@@ -14,7 +14,7 @@ from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.engine.blocking import ceil_div, workers_for
 from pdkit.cpu.matmul._panels import Panels
 from pdkit.cpu.matmul._product import FEW_ROWS, Product
-from pdkit.cpu.matmul.blocking import Lying, choose_blocking, fold_stack, longest_chunk, room_for
+from pdkit.cpu.matmul.blocking import Lying, Room, choose_blocking, fold_stack, longest_chunk, room_for
 from pdkit.cpu.matmul.forms import Form, fits_int8, forms_for, lane_zero_points
 from pdkit.memory import Dims
 from pdkit.primitives.matmul.descriptor import MatMul, column_magnitudes
@@ -33,6 +33,10 @@ class CpuMatMul(NativeImplementation, MatMul):
         self._forms = forms_for(self, self.is_packed)
         form, rows = self._forms[0], math.prod(self.batch) * self.rows
         self._rooms = {each: room_for(each, self.is_packed, rows, self.depth, self.columns) for each in self._forms}
+        # A matrix by a vector is better done as one row by the transpose, which fills the lanes.
+        self._may_turn = self.columns == 1 and self.weights.dtype == self.src.dtype and form.per_unit == 1
+        if self._may_turn:
+            self._rooms[form] = Room(*map(max, self._rooms[form], room_for(form, False, 1, self.depth, rows)))
         vectors = ceil_div(self.columns, form.kernels.lanes) * (self.depth // form.per_unit + 4)
         self._workers = workers_for((rows + ROWS_PER_READ * math.prod(self.weights.shape[:-2])) * vectors)
         self.scratchpad.book("workspaces", (self._workers, max(room.offsets()[-1] for room in self._rooms.values())))
@@ -42,10 +46,13 @@ class CpuMatMul(NativeImplementation, MatMul):
     ) -> Entry:
         weights: tuple[Dims, Dims] = ((), ()) if self.is_packed else (ctx["weights"].shape, ctx["weights"].strides)
         others = [(array.shape, array.strides) for array in (ctx["src"], ctx["dst"], *ctx.operands)]
-        stack = fold_stack(self.dst.shape, weights, *others)
+        stack, columns = fold_stack(self.dst.shape, weights, *others), self.columns
         lying = None if self.is_packed else Lying(self.weights.dtype, *weights[1][-2:])
-        blocking = choose_blocking(form, stack, self.depth, self.columns, lying, self._workers, self._rooms[form])
-        panels = Panels(form, self.depth, self.columns, blocking.chunk_depth, zero_points)
+        if self._may_turn and stack.row_axis == -2:
+            stack, columns = stack._replace(rows=1, is_turned=True), stack.rows
+            lying = Lying(self.src.dtype, *ctx["src"].strides[:-3:-1])
+        blocking = choose_blocking(form, stack, self.depth, columns, lying, self._workers, self._rooms[form])
+        panels = Panels(form, self.depth, columns, blocking.chunk_depth, zero_points)
         return Product(ctx, arguments, form, panels, stack, blocking, packed)
 
 

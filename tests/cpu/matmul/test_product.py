@@ -24,6 +24,7 @@ from tests.support import (
 SHAPES = [
     *itertools.product((1, 4, 5, 13), (3, 70), (1, 4, 17, 64, 200)),
     *[(2, 16, 128), (3, 1025, 65), (7, 1100, 130), (49, 2050, 20), (6, 4200, 3), (200, 8, 48), (400, 33, 65)],
+    *[(300, 1100, 1), (130, 2, 1)],
 ]
 
 
@@ -120,6 +121,13 @@ def test_stacks_of_views_with_post_ops(isa):
         pdkit.matmul(a, b, bias, post_ops=post_ops, out=out, implementation=StagedMatMul)
         assert_same(out, wanted.astype(np.float32))
         assert_same(pdkit.matmul(a, b, dtype=np.float32), product.astype(np.float32))
+
+
+@pytest.mark.parametrize("a_shape", [(5,), (1, 5), (1, 1, 5), (2, 5)])
+def test_a_stack_that_repeats_one_matrix(a_shape):
+    rng = np.random.default_rng(7)
+    a, b = small_integers(rng, a_shape), np.broadcast_to(small_integers(rng, (5, 9)), (3, 5, 9))
+    assert_same(pdkit.matmul(a, b), a @ b)
 
 
 @pytest.mark.parametrize("shape", [(1, 3000, 700), (9, 300, 500), (150, 1100, 200), (900, 2000, 2)])
