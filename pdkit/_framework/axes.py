@@ -86,8 +86,13 @@ def runs_of(tensors: Sequence[Any], axes: Iterable[int]) -> list[Run]:
 
     Each tensor has a ``shape`` and ``strides``. The others broadcast to the first.
     """
-    shape = tensors[0].shape
-    strides = [[step * (size > 1) for size, step in zip(each.shape, each.strides, strict=True)] for each in tensors]
+    return list(_runs_of(tuple([(each.shape, each.strides) for each in tensors]), tuple(axes)))
+
+
+@functools.lru_cache(64)  # the layers of a network repeat
+def _runs_of(layouts: tuple[tuple[Dims, Dims], ...], axes: Dims) -> list[Run]:
+    shape = layouts[0][0]
+    strides = [[step * (size > 1) for size, step in zip(*layout, strict=True)] for layout in layouts]
     runs: list[Any] = []
     for axis in [axis for axis in axes if shape[axis] != 1]:
         if runs and all(each[axis] == each[runs[-1].axis] * runs[-1].size for each in strides):

@@ -57,6 +57,7 @@ class Operation:
     takes_stage: ClassVar[bool] = False
 
     _read_weights: Callable[[], Array] | None = None
+    _latest_constants: tuple[Hashable, Constants | None] = None, None
 
     def __init__(self, settings: Any, options: Options, parameters: Arrays = ()) -> None:
         self.parameters = dict(zip(self.parameter_names, self.taken_in(self.parameter_names, parameters), strict=True))
@@ -125,7 +126,7 @@ class Operation:
     def with_options(self, options: Options) -> Self:
         """The operation with other checked options. It shares the packed weights."""
         changed = copy.copy(self)
-        vars(changed).update(options=options, _packings=self._packings)
+        vars(changed).update(options=options, _packings=self._packings, _latest_constants=(None, None))
         return changed
 
     def share(self, packings: caches.Cache[Constants], read_weights: Callable[[], Array] | None) -> None:
@@ -154,12 +155,18 @@ class Operation:
         )
 
     def plan_like(self, plan: Plan) -> Plan:
-        """The same, from the plan of an operation that differs only in the values of its parameters and scales."""
-        if "weights" in self.input_names:
+        """The same, from the plan of an operation that differs only in the values of its parameters and scales.
+
+        Neither may hold operands, or have a Stage entry.
+        """
+        if "weights" in self.input_names or not (self.parameters or self.options.scales or self.options.zero_points):
             return plan
-        if not self.parameters and self.options.values() is None:
-            return plan
-        return plan.with_constants(self._constants(plan.descriptor))
+        descriptor, (latest_key, constants) = plan.descriptor, self._latest_constants
+        key = caches.generation, self.packing_key(descriptor), *map(descriptor.inputs.get, self.parameters)
+        if key != latest_key:
+            constants = self._constants(descriptor)
+            self._latest_constants = key, constants
+        return plan.with_constants(constants)
 
     def plan_once(self, inputs: Arrays, operands: Sequence[Array], outs: Arrays) -> Plan:
         """A plan that holds nothing. It takes the inputs, the parameters, every operand, and the outputs."""

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from pdkit._arrays.dtypes import FLOATS, name_of, real_for
+from pdkit._arrays.dtypes import FLOAT32, FLOAT64, FLOATS, name_of, real_for
 from pdkit._arrays.intake import Array, serving
 from pdkit._framework import dispatch
 from pdkit._framework.epilogue import Epilogue
@@ -50,6 +50,15 @@ def applied(pre_ops: Epilogue, source: Array, operands: Sequence[Array]) -> Arra
     return result
 
 
+def _would_decline_anyway(candidate: Any, chosen: Any) -> bool:
+    """Whether a class that declined a problem with pre-ops is sure to decline it without them too."""
+    if not dispatch.is_built_in(candidate) or chosen.source.dtype not in (FLOAT32, FLOAT64):
+        return False
+    return "pre_ops" in candidate.supports or (
+        "depthwise" in candidate.supports and "depthwise" not in chosen.attr.features
+    )
+
+
 def create_with_or_without(kind: Any, problem: dict[str, Any]) -> Any:
     """The first descriptor that takes the problem with its pre-ops, or takes it once they have been applied."""
     implementation, plain = problem["implementation"], problem | {"attr": _without_pre_ops(problem["attr"])}
@@ -59,9 +68,11 @@ def create_with_or_without(kind: Any, problem: dict[str, Any]) -> Any:
         return kind.create(**plain)
     if implementation is not None:
         return fused
+    order = dispatch.candidates(kind, [fused.source.device])
+    if all(_would_decline_anyway(each, fused) for each in order[: order.index(type(fused))]):
+        return fused
     try:
         unfused = kind.create(**plain)
     except Unimplemented:
         return fused
-    order = dispatch.candidates(kind, [fused.source.device])
     return unfused if order.index(type(unfused)) < order.index(type(fused)) else fused
