@@ -25,12 +25,11 @@ class KnownValues:
 
     def results(self, task: Task, values: dict[Any, Any]) -> Sequence[Any]:
         node = task.node
-        read = [values[name] for name in task.names]
-        key = (
-            (task.formula, read.pop().shape)
-            if node.kind == "shape" and not node.after
-            else (task.formula, *map(id, read))
-        )
+        if node.kind == "shape" and not node.after:
+            read, key = [], (task.formula, values[node.inputs[0]].shape)
+        else:
+            read = list(map(values.__getitem__, task.names))
+            key = (task.formula, *map(id, read))
         if done := self._done.get(key):
             return done[0]
         results = evaluate(node, [values[name] for name in node.inputs], task.attributes(values), values)

@@ -19,7 +19,7 @@ from pdkit._graph.arena import Arena, Occupancy
 from pdkit._graph.homes import Concatenation, Homes, OutgrownError
 from pdkit._graph.kinds import as_results
 from pdkit._graph.orders import is_channels_last, strides_for
-from pdkit._graph.schedule import Schedule, Task
+from pdkit._graph.schedule import KeptOperation, Schedule, Task
 from pdkit.memory import Dims
 
 # A result of up to this many bytes keeps memory of its own, which is quicker to get than a place in the arena.
@@ -51,6 +51,7 @@ class Recorder:
         self.concatenations: list[Concatenation] = []
         self._arena, self._occupancy = arena, start.occupancy.copy()
         self._calls_made = 0
+        self.latest_operation: KeptOperation | None = None
 
     def place(self, position: int) -> Place:
         return Place(position, self.values, self._occupancy)
@@ -75,12 +76,18 @@ class Recorder:
             return whole[:, home.start : home.stop]
         return self._in_arena(shape, dtype, channels_last, self.schedule.until.get(name, self.position))
 
+    def allocate_like(self, name: str, like: Array) -> Array:
+        """Memory for a value that has no home, with the very strides of a dense array."""
+        return self._placed(like.shape, like.dtype, like.strides, self.schedule.until[name])
+
     def _in_arena(self, shape: Dims, dtype: DType, channels_last: bool, until: int) -> Array:
+        return self._placed(shape, dtype, strides_for(shape, dtype.itemsize, True) if channels_last else None, until)
+
+    def _placed(self, shape: Dims, dtype: DType, strides: Dims | None, until: int) -> Array:
         nbytes = math.prod(shape) * dtype.itemsize
         if dtype.hasobject or not nbytes:
             return np.empty(shape, dtype)
         block, offset = self._arena.take(self._occupancy, nbytes, self.position, until)
-        strides = strides_for(shape, dtype.itemsize, True) if channels_last else None
         return np.ndarray(shape, dtype, block, offset, strides)
 
     def kept(self, name: str, array: Array) -> Array:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdkit._graph import lowering
 from pdkit._graph.arena import Arena
 from pdkit._graph.homes import Concatenation, Homes, OutgrownError
 from pdkit._graph.kinds import MEANINGS, as_results
 from pdkit._graph.known import KnownValues
 from pdkit._graph.lowering.elementwise import copy_out
+from pdkit._graph.recipes import Recipes
 from pdkit._graph.recorder import Call, Place, Recorder, TaskError, Timings, make_calls
 from pdkit._graph.schedule import Role, Schedule, Task
 from pdkit._runtime import caches
@@ -44,6 +44,13 @@ class Stretch(NamedTuple):
     outputs: list[Any]
 
 
+class Memo(NamedTuple):
+    """What the stretches that one run records can reuse of each other's work."""
+
+    known: KnownValues
+    recipes: Recipes
+
+
 class Runner:
     """Serves one run at a time. Without ``homes``, it notes the ``concatenations`` from which to find them."""
 
@@ -61,7 +68,7 @@ class Runner:
             self._start.branches.clear()
             self._sizes.clear()
         self.concatenations = []
-        fork, arrived, known = self._start, inputs, KnownValues()
+        fork, arrived, memo = self._start, inputs, Memo(KnownValues(), Recipes())
         key = first_key = _layouts(inputs)
         self._sizes[first_key] = self._sizes.pop(first_key, 0)
         while True:
@@ -69,7 +76,7 @@ class Runner:
             if stretch is not None:
                 _replay(stretch, arrived, timings)
             else:
-                stretch = self._record(fork, arrived, known, timings)
+                stretch = self._record(fork, arrived, memo, timings)
                 if key is not None:
                     fork.branches[key] = stretch
                 self._count(first_key, len(stretch.calls) + 1)
@@ -89,7 +96,7 @@ class Runner:
             del sizes[oldest]
             self._start.branches.pop(oldest, None)
 
-    def _record(self, fork: Fork, arrived: Sequence[Any], known: KnownValues, timings: Timings | None) -> Stretch:
+    def _record(self, fork: Fork, arrived: Sequence[Any], memo: Memo, timings: Timings | None) -> Stretch:
         schedule = self._schedule
         recorder = Recorder(schedule, self._arena, self._homes, self._algorithm, fork.place)
         values, arrivals, recorder.timings = recorder.values, [], timings
@@ -97,16 +104,16 @@ class Runner:
         for name, value in zip(names, arrived, strict=False):
             arrivals.append(recorder.kept(name, value) if isinstance(value, np.ndarray) else owned(value))
         values.update((name, value) for name, value in zip(names, arrivals, strict=False) if name)
-        next_fork = _record_tasks(recorder, schedule.tasks, known)
+        next_fork = _record_tasks(recorder, schedule.tasks, memo)
         recorder.catch_up()
         self.concatenations += recorder.concatenations
         outputs = [values[name] for name in schedule.graph.outputs] if next_fork is None else []
         return Stretch(arrivals, recorder.calls, next_fork, outputs)
 
 
-def _record_tasks(recorder: Recorder, tasks: list[Task], known: KnownValues) -> Fork | None:
+def _record_tasks(recorder: Recorder, tasks: list[Task], memo: Memo) -> Fork | None:
     """Record tasks up to the next fork, which is returned, or to the end."""
-    values = recorder.values
+    values, (known, recipes) = recorder.values, memo
     try:
         for task in tasks[recorder.position :]:
             node, role = task.node, task.role
@@ -114,14 +121,15 @@ def _record_tasks(recorder: Recorder, tasks: list[Task], known: KnownValues) -> 
                 results = known.results(task, values)
             elif role is Role.DATA:
                 recorder.task, recorder.position = task, task.position
-                results = lowering.record(recorder, [values[name] for name in node.inputs], task.attributes(values))
+                results = recipes.record(recorder, task)
             else:
                 function = MEANINGS["numpy"] if role is Role.SIZED_BY_DATA else _contents
                 find = functools.partial(function, *[values[name] for name in node.inputs], **task.attributes(values))
                 return Fork(task, find, recorder.place(task.position + 1), {})
-            for name, result in zip(node.outputs, results, strict=False):
-                if name:
-                    values[name] = result
+            if len(results) == 1 and (name := node.outputs[0]):  # as nearly always, and several times as quick
+                values[name] = results[0]
+            else:
+                values.update([pair for pair in zip(node.outputs, results, strict=False) if pair[0]])
             for name in task.last_reads:
                 del values[name]
     except (OutgrownError, TaskError):

@@ -3,9 +3,9 @@
 import enum
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from pdkit._framework.operation import REMEMBERED_PACKINGS
+from pdkit._framework.operation import REMEMBERED_PACKINGS, Operation
 from pdkit._graph.keys import formula_of
 from pdkit._graph.kinds import VIEWS
 from pdkit._graph.nodes import Graph, Node
@@ -15,6 +15,11 @@ from pdkit._runtime import caches
 # A node needs more than one operation only if its padding follows the size, or its type or fusion varies.
 REMEMBERED_OPERATIONS = 8
 REMEMBERED_PLANS = 256
+_TAKE_IMAGES = frozenset(("conv", "conv_transpose", "integer_conv", "pool"))
+_KEEP_ORDER = frozenset((
+    "unary", "binary", "batch_norm", "quantize", "dequantize", "cast", "group_norm", "resize", "slice", "split", "pad",
+    "concat",
+))  # fmt: skip
 
 
 class Role(enum.Enum):
@@ -24,14 +29,23 @@ class Role(enum.Enum):
     WATCH = "No node of the model: a new stretch starts here, as the next node's attributes depend on these data"
 
 
+class KeptOperation(NamedTuple):
+    """``problem`` is the same object for operations that differ only in the values of their parameters and scales."""
+
+    operation: Operation
+    problem: object
+
+
 class Task:
     """A node at its position in the run."""
 
     def __init__(self, node: Node, role: Role, position: int) -> None:
         self.node, self.role, self.position = node, role, position
         self.names, self._late = node.names(), node.late()
-        # For a task whose results are known: a number that it shares with those that do the same to other values.
+        self.has_late = bool(self._late)
+        # A number that it shares with the tasks that do the same to other values.
         self.formula = -1
+        self.latest_operation: KeptOperation | None = None
         self.last_reads: list[str] = []
         # The primitives that have served it, and the packed weights that they share.
         self.operations: caches.Cache[Any] = caches.Cache(REMEMBERED_OPERATIONS)
@@ -48,7 +62,10 @@ class Task:
 
 
 class Schedule:
-    """``data`` names the values that change from run to run. ``until`` is the last position that needs one's memory."""
+    """``data`` names the values that change from run to run. ``until`` is the last position that needs one's memory.
+
+    ``images`` are the values that reach a layer which is quickest on channels-last data.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.data = graph, set(graph.inputs)
@@ -57,8 +74,8 @@ class Schedule:
             self._add(node)
         formulas: dict[Hashable, int] = {}
         for task in self.tasks:
-            if task.role is Role.KNOWN:
-                task.formula = formulas.setdefault(formula_of(task.node), len(formulas))
+            key = formula_of(task.node), *map(self._sort_of, task.names if task.role is Role.DATA else ())
+            task.formula = formulas.setdefault(key, len(formulas))
         # The latest plans, which serve as patterns for other tasks that have the same problem.
         self.plans: caches.Cache[Any] = caches.Cache(REMEMBERED_PLANS)
         reads = Counter([name for node in graph.nodes for name in node.reads()] + list(graph.outputs))
@@ -67,6 +84,7 @@ class Schedule:
         self.sliced_from = {
             name: node.inputs[0] for node in graph.nodes if node.kind in ("slice", "split") for name in node.outputs
         }
+        self.images = _images(graph.nodes)
         self.until: dict[Hashable, int] = dict.fromkeys(graph.outputs, len(self.tasks))
         for task in reversed(self.tasks):
             node = task.node
@@ -79,6 +97,11 @@ class Schedule:
                 self.until[node.inputs[0]] = max(self.until[name] for name in (node.inputs[0], *node.outputs) if name)
         for name in graph.inputs:
             self.until.setdefault(name, 0)
+
+    def _sort_of(self, name: str) -> Hashable:
+        """What lowering may make of a value, beyond its layout. A single constant can become part of a post-op."""
+        constant = self.graph.constants.get(name)
+        return name if constant is not None and constant.size == 1 else (constant is None, name in self.data)
 
     def _add(self, node: Node) -> None:
         data = self.data
@@ -96,3 +119,13 @@ class Schedule:
         if role is not Role.KNOWN:
             data.update(filter(None, node.outputs))
         self.tasks.append(Task(node, role, len(self.tasks)))
+
+
+def _images(nodes: list[Node]) -> set[str]:
+    images: set[str] = set()
+    for node in reversed(nodes):
+        if node.kind in _TAKE_IMAGES:
+            images.add(node.inputs[0])
+        elif node.kind in _KEEP_ORDER and not images.isdisjoint(node.outputs):
+            images.update(node.inputs)
+    return images

@@ -10,6 +10,7 @@ from pdkit._framework.operation import Operation
 from pdkit._framework.options import Options
 from pdkit._framework.plan import Plan
 from pdkit._graph.recorder import Recorder
+from pdkit._graph.schedule import KeptOperation
 from pdkit._native.keys import layouts
 from pdkit._runtime import caches
 from pdkit.errors import Unimplemented
@@ -62,7 +63,7 @@ def _call(
 
 def _plan(recorder: Recorder, primitive: Primitive, arrays: tuple[Any, ...]) -> Plan:
     """Layers repeat, so most can follow the plan of an earlier one."""
-    operation, problem = _operation(recorder, primitive)
+    operation, problem = recorder.latest_operation = _operation(recorder, primitive)
     plans, key, generation = recorder.schedule.plans, (problem, layouts(arrays)), caches.generation
     pattern = plans.get(key)
     return plans.put(key, operation.plan(*arrays), generation) if pattern is None else operation.plan_like(pattern)
@@ -75,23 +76,22 @@ def _token(*description: Hashable) -> object:
 
 
 def _problem_of(operation: Operation) -> object:
-    """Equal for operations that differ only in the values of their parameters and scales."""
     options = operation.options
     if options.stage is not None or any(operand is not None for operand in options.operands()):
         return object()
     return _token(type(operation), operation.settings, options.key(), layouts(tuple(operation.parameters.values())))
 
 
-def _operation(recorder: Recorder, primitive: Primitive) -> tuple[Operation, object]:
-    """The task's operation for these settings, and its problem. All that have its weights share their packed forms."""
+def _operation(recorder: Recorder, primitive: Primitive) -> KeptOperation:
+    """The task's operation for these settings. All that have its weights share their packed forms."""
     task, options = recorder.task, primitive.options
     key: Any = primitive.kind, primitive.settings, options.pre_ops, options.post_ops, primitive.key
-    found: tuple[Operation, object] | None = task.operations.get(key)
+    found: KeptOperation | None = task.operations.get(key)
     if found is None:
         generation = caches.generation
         operation = primitive.kind(primitive.settings, options, primitive.parameters)
         if primitive.parameters:
             name, weights = task.node.input(1), recorder.schedule.weights
             operation.share(task.packings, functools.partial(weights.read, name) if name in weights else None)
-        found = task.operations.put(key, (operation, _problem_of(operation)), generation)
+        found = task.operations.put(key, KeptOperation(operation, _problem_of(operation)), generation)
     return found

@@ -6,8 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from pdkit._arrays.dtypes import STORED, DType, name_of
+from pdkit._arrays.dtypes import FLOAT32, FLOAT64, STORED, DType, name_of
 from pdkit._arrays.intake import Array
+from pdkit._framework import dispatch
 from pdkit._framework.options import Options
 from pdkit._graph.kinds import MEANINGS
 from pdkit._graph.lowering import chains
@@ -17,11 +18,19 @@ from pdkit._graph.nodes import Node
 from pdkit._graph.orders import is_channels_last, is_in_order
 from pdkit._graph.recorder import Recorder
 from pdkit._graph.room import check_room
+from pdkit._runtime import caches
 from pdkit.memory import Dims
+from pdkit.primitives.elementwise.descriptor import Elementwise
 from pdkit.primitives.elementwise.functions import ElementwiseOperation, elementwise
 
 # NumPy copies fewer elements than this in less time than a plan takes to make.
 PLANNED_COPY = 1 << 13
+# The same for arithmetic, if its results are rounded correctly, so that NumPy's are the very same.
+PLANNED_ARITHMETIC = 1 << 11
+_UFUNCS: dict[str | None, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "abs": np.absolute,
+    "square": np.square, "sqrt": np.sqrt,
+}  # fmt: skip
 
 
 def links(recorder: Recorder, nodes: Sequence[Node]) -> list[Link]:
@@ -34,6 +43,10 @@ def links(recorder: Recorder, nodes: Sequence[Node]) -> list[Link]:
 def apply(recorder: Recorder, x: Array, rest: Sequence[Link], is_final: bool = True) -> Array:
     """``x`` after some links. The final result is the task's own, and others last only while it runs."""
     name = recorder.task.node.outputs[0] if is_final else ""
+    if _is_small_arithmetic(x, rest):
+        operands = [array for link in rest for array in link.arrays]
+        steps = [_UFUNCS[link.attributes["name"]] for link in rest]
+        return recorder.compute(functools.partial(_through_ufuncs, steps), (x, *operands), (name,))[0]
     while rest:
         source = _stretched(x, rest[0])
         chain = chains.fit(recorder, rest, source.shape, x.dtype) if x.size and name_of(x.dtype) in STORED else None
@@ -43,6 +56,30 @@ def apply(recorder: Recorder, x: Array, rest: Sequence[Link], is_final: bool = T
             link, rest = rest[0], rest[1:]
             plain = functools.partial(MEANINGS[link.kind], **link.attributes)
             (x,) = recorder.compute(plain, (x, *link.arrays), ("" if rest else name,))
+    return x
+
+
+def _is_small_arithmetic(x: Array, rest: Sequence[Link]) -> bool:
+    """A user's own implementation of ``Elementwise`` is offered even these."""
+    if x.size >= PLANNED_ARITHMETIC or x.dtype not in (FLOAT32, FLOAT64) or not _only_built_in(caches.generation):
+        return False
+    for link in rest:
+        if link.attributes.get("name") not in _UFUNCS or "scale" in link.attributes:
+            return False
+        if link.arrays and (link.arrays[0].dtype != x.dtype or not chains.broadcasts_to(link.arrays[0].shape, x.shape)):
+            return False
+    return bool(rest)
+
+
+@functools.lru_cache(1)
+def _only_built_in(generation: int) -> bool:
+    return all(map(dispatch.is_built_in, dispatch.candidates(Elementwise, ["cpu"])))
+
+
+def _through_ufuncs(steps: Sequence[np.ufunc], x: Array, *operands: Array) -> Array:
+    remaining = iter(operands)
+    for step in steps:
+        x = step(x) if step.nin == 1 else step(x, next(remaining))
     return x
 
 
@@ -69,7 +106,9 @@ def _is_worth_a_plan(array: Array, times: int = 1) -> bool:
 
 def copy(recorder: Recorder, source: Array, target: Array) -> None:
     """Between arrays of one shape and type."""
-    if _is_worth_a_plan(source):
+    # NumPy is slow to transpose, and quick with whole rows.
+    has_rows = source.strides[-1:] == target.strides[-1:] == (source.itemsize,)
+    if _is_worth_a_plan(source, 8 if has_rows else 1):
         call(recorder, Primitive(ElementwiseOperation, ()), (source,), (), target)
     else:
         recorder.call(np.copyto, target, source)

@@ -1,7 +1,9 @@
 """Reshaping, concatenating and padding, with as little copying as can be."""
 
+import contextlib
 import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,18 +14,27 @@ from pdkit._graph.kinds import movement
 from pdkit._graph.lowering.elementwise import copy
 from pdkit._graph.orders import is_channels_last, is_same_memory
 from pdkit._graph.recorder import Recorder
+from pdkit.memory import Dims
 
 
 def reshape(recorder: Recorder, x: Array, *, shape: tuple[int | None, ...]) -> Array:
-    """A view if the strides allow, and else a view of a copy in C order."""
+    """A view if the strides allow, and else a copy."""
     if x.flags.c_contiguous:
         return movement.reshape(x, shape=shape)
-    result = movement.reshape(x, shape=shape)
-    if np.may_share_memory(result, x):
-        return result
-    result = recorder.allocate(recorder.task.node.outputs[0], result.shape, x.dtype)
-    copy(recorder, x, result.reshape(x.shape))
+    sizes = [x.shape[axis] if size is None else size for axis, size in enumerate(shape)]
+    with contextlib.suppress(ValueError):
+        return x.reshape(sizes, copy=False)
+    name, sizes = recorder.task.node.outputs[0], np.broadcast_to(False, x.shape).reshape(sizes).shape
+    # Shuffling channels or pixels splits whole axes, so the copy can go straight to the order that is wanted next.
+    channels_last = name in recorder.schedule.images and _splits(sizes, x.shape)
+    result = recorder.allocate(name, sizes, x.dtype, channels_last)
+    copy(recorder, x, result.reshape(x.shape, copy=False))
     return result
+
+
+def _splits(coarse: Dims, fine: Dims) -> bool:
+    """Whether ``fine`` has a boundary between axes on each side of the channels of an image of shape ``coarse``."""
+    return len(coarse) > 2 and {coarse[0], coarse[0] * coarse[1]} <= {1, *itertools.accumulate(fine, operator.mul)}
 
 
 def _whole_parts(recorder: Recorder, parts: tuple[Array, ...]) -> list[tuple[str, int]]:
@@ -60,7 +71,7 @@ def concat(recorder: Recorder, *parts: Array, axis: int) -> Array | None:
             after,
         ):
             return None
-    channels_last = any(map(is_channels_last, parts))
+    channels_last = any(map(is_channels_last, parts)) or (first.ndim > 2 and name in recorder.schedule.images)
     if channels_last and axis == 1 and recorder.homes is None:
         recorder.concatenations.append(Concatenation(name, tuple(_whole_parts(recorder, parts))))
     elif recorder.homes and name in recorder.homes.concatenations:
