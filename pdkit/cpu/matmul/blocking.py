@@ -159,7 +159,11 @@ def choose_blocking(
 ) -> Blocking:
     method, panels = choose_method(form, stack.rows, depth, columns, lying), ceil_div(columns, form.width)
     in_place = method != "dots" and _is_read_in_place(form, stack.rows, lying)
-    chunk_depth = longest_chunk(form, depth, STREAMS if in_place and panels > 2 else CHUNK_UNITS)
+    is_staged, chunk_depth = lying is not None and not in_place, longest_chunk(form, depth)
+    if in_place and panels > 2:
+        chunk_depth = longest_chunk(form, depth, STREAMS)
+    elif is_staged and method == "tiles" and chunk_depth < depth:  # twice the rows then share each staged piece
+        chunk_depth = longest_chunk(form, depth, CHUNK_UNITS // 2)
     chunk_units = chunk_depth // form.per_unit
     piece_bytes = (chunk_units + 1) * form.row_bytes
     has_large_result = panels > 2 and stack.matrices * stack.rows * panels * form.row_bytes > STREAMED_BYTES
@@ -179,7 +183,8 @@ def choose_blocking(
         most = min(most, ceil_div(panels, ceil_div(shares, places)))
         job_panels = even_share(panels, most, workers if places % workers else 1)
         # Threads split whichever is larger, the weights or the source, and each reads all of the other.
-        panels_outermost = rows < stack.rows < columns
+        # Staged weights that are one chunk serve all the rows before they go.
+        panels_outermost = rows < stack.rows and (stack.rows < columns or (is_staged and chunk_depth >= depth))
 
     strip_rows = STRIP_BYTES // form.row_bytes // form.tile_rows * form.tile_rows
     piece_step = piece_bytes if job_panels * piece_bytes <= room.piece else 0
