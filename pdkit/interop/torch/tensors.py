@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -51,10 +50,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(tensor: Tensor) -> "Layout":
-        shape, size = tuple(tensor.shape), tensor.element_size()
-        strides = tuple([size * step for step in tensor.stride()])
-        last = sum([(count - 1) * step for count, step in zip(shape, strides, strict=True)])
-        return Layout(shape, strides, numpy_type(tensor.dtype), tensor.dtype == torch.bfloat16, last + size)
+        return layout_for(tensor.shape, tensor.stride(), tensor.dtype)
 
     def bytes_of(self, tensor: Tensor) -> Any:
         return memoryview(_ANY_LENGTH.from_address(tensor.data_ptr()))[: self.span]
@@ -75,15 +71,22 @@ class Layout(NamedTuple):
         return torch.from_numpy(array)
 
 
-def tensor_over(memory: Array, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]) -> Tensor:
-    """A tensor that takes over some bytes."""
-    storage = torch.from_numpy(memory).untyped_storage()
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+@functools.lru_cache(1024)
+def layout_for(shape: Dims, steps: Dims, dtype: torch.dtype) -> Layout:
+    strides = tuple([dtype.itemsize * step for step in steps])
+    last = sum([(count - 1) * stride for count, stride in zip(shape, strides, strict=True)])
+    return Layout(tuple(shape), strides, numpy_type(dtype), dtype == torch.bfloat16, last + dtype.itemsize)
+
+
+def borrowed(tensor: Tensor) -> Array:
+    """A quick view of a tensor that is not empty, and that the caller keeps alive."""
+    return Layout.of(tensor).array_of(tensor)
 
 
 def allocated(meta: Tensor) -> Tensor:
     """Memory from NumPy for a dense meta tensor, which may be empty."""
-    return tensor_over(buffers.empty((meta.nbytes,), np.dtype(np.uint8)), meta.dtype, meta.shape, meta.stride())
+    storage = torch.from_numpy(buffers.empty((meta.nbytes,), np.dtype(np.uint8))).untyped_storage()
+    return torch.empty(0, dtype=meta.dtype, device="cpu").set_(storage, 0, meta.shape, meta.stride())
 
 
 def _is_channels_last(tensor: Tensor) -> bool:

@@ -39,7 +39,8 @@ def products(x):
     return [
         F.linear(x, w), F.linear(x, w, w[:, 0]), F.linear(x[0, 0, 0], w, bias=w[:, 0]), x @ columns, x @ w[0],
         x[0, 0, 0] @ columns, torch.bmm(x[0], columns[1]), x[0, 0].mm(w.T), torch.addmm(w[:, 0], x[0, 0], w.t()),
-        torch.baddbmm(x[0, :, :, :1], x[0], columns[0]),
+        torch.baddbmm(x[0, :, :, :1], x[0], columns[0]), F.scaled_dot_product_attention(x, x.cos(), x[..., 1:]),
+        F.scaled_dot_product_attention(x[:, :, 2:], x, x, scale=0.7),
     ]  # fmt: skip
 
 
@@ -156,6 +157,8 @@ OTHER_FORMS = [
     lambda x: F.batch_norm(x, None, None, training=True),
     lambda x: F.softplus(x, threshold=0.5),
     lambda x: F.normalize(x, p=1),
+    lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
+    lambda x: F.scaled_dot_product_attention(x, x, x, x[..., :7] - torch.inf),
     lambda x: F.pad(x, (-3, 7, 0, 0), "reflect"),
     lambda x: x.div(0.3, rounding_mode="floor"),
     lambda x: x.clamp(1, -1),

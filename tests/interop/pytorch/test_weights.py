@@ -8,7 +8,7 @@ import pytest
 from tests.interop.pytorch.compiling import Compiled, assert_same, fresh_inference, torch  # noqa: F401
 
 pytestmark = pytest.mark.peers
-nn = torch.nn
+nn, increment_version = torch.nn, torch.autograd.graph.increment_version
 stretch = pytest.importorskip("pdkit.interop.torch.compiler.stretch")
 weights = pytest.importorskip("pdkit.interop.torch.compiler.weights")
 
@@ -64,6 +64,8 @@ EDITS = {
     "optimiser": lambda model: step(model, lambda each: torch.optim.SGD(each, 0.1)),
     "fused optimiser": lambda model: step(model, lambda each: torch.optim.Adam(each, 0.1, fused=True)),
     "old optimiser": lambda model: step(model, ThroughData),
+    "data, then told": lambda model: (model[0].weight.data.neg_(), increment_version(model[0].weight)),
+    "data of a vector": lambda model: model[1].bias.data.add_(1),
     "statistics": lambda model: (model.train()(image() + 5), model.eval()),
     "parametrised": lambda model: model[3].parametrizations.weight.original0.mul_(2),
     "new data": replace_twice,

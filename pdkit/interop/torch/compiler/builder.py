@@ -14,7 +14,7 @@ from pdkit._arrays.intake import Array
 from pdkit._graph import Late, Node, Source
 from pdkit.interop.torch.compiler.examples import Symbolic, example_of, name_of
 from pdkit.interop.torch.compiler.sizes import Symbols
-from pdkit.interop.torch.tensors import array_of, numpy_type
+from pdkit.interop.torch.tensors import borrowed, numpy_type
 
 
 class Unsupported(Exception):
@@ -67,7 +67,7 @@ class Builder:
         """Another node's result, as a translation gets it."""
         example = example_of(node)
         if isinstance(example, Tensor):
-            self.inputs[node.name] = Input(node, array_of)
+            self.inputs[node.name] = Input(node, borrowed)
             return Value(node.name, tuple(example.shape), example.dtype)
         if isinstance(example, tuple | list) and not isinstance(example, torch.Size):
             require(all(isinstance(item, Tensor) for item in example))

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
@@ -14,7 +13,7 @@ from pdkit._graph import Graph, Node, Program
 from pdkit.interop.torch.compiler.builder import Builder
 from pdkit.interop.torch.compiler.examples import example_of, is_model_state, is_parameter, name_of
 from pdkit.interop.torch.compiler.weights import Programs
-from pdkit.interop.torch.tensors import Layout, tensor_over
+from pdkit.interop.torch.tensors import borrowed, layout_for
 
 
 def is_constant(node: fx.Node) -> bool:
@@ -64,7 +63,7 @@ class Stretch:
 
     def _build(self, weights: Sequence[Tensor]) -> Program:
         """The program reads the weights where they lie. It runs only while they are there, so it need not hold them."""
-        arrays = {name: Layout.of(each).array_of(each) for name, each in zip(self._weights, weights, strict=True)}
+        arrays = dict(zip(self._weights, map(borrowed, weights), strict=True))
         rereaders: dict[str, Callable[[], Array]] = {name: array.view for name, array in arrays.items()}
         nodes = [dataclasses.replace(node) for node in (*self._nodes, *(result.node for result in self._results))]
         outputs = tuple(result.node.outputs[0] for result in self._results)
@@ -89,7 +88,9 @@ class _Result:
         self._dtype: torch.dtype = example.dtype
 
     def tensor(self, array: Array, sizes: Sequence[int]) -> Tensor:
-        return tensor_over(array.reshape(-1).view(np.uint8), self._dtype, *self._layout(*sizes))
+        shape, strides = self._layout(*sizes)
+        layout = layout_for(shape, strides, self._dtype)
+        return layout.tensor_of(layout.array_over(array))
 
 
 def _copy_of(arguments: Sequence[fx.Node], members: Sequence[fx.Node], results: Sequence[fx.Node]) -> fx.Graph:

@@ -42,14 +42,15 @@ def translate(graph: fx.Graph, symbols: Symbols) -> dict[fx.Node, Translation]:
             builder.finish(call.run(builder))
             if "dropout" in name_of(node):
                 originals[min(made)], made = min(read), read
-            if call.is_in_place:
+            is_in_place = call.is_in_place and made <= read  # `0 += x` is not
+            if is_in_place:
                 require(made <= private.keys())
                 _take_over(node, private[min(made)], positions)
         except Unsupported:
             for storage in read:
                 private.pop(storage, None)
             continue
-        translations[node] = Translation(builder, is_view=not call.is_in_place and made <= read)
+        translations[node] = Translation(builder, is_view=not is_in_place and made <= read)
         for storage in made:
             if storage in private or storage not in read:
                 private[storage].append(node)

@@ -20,7 +20,7 @@ SHORT_LIVES = 3
 
 Addresses = tuple[int, ...]
 _version_of = operator.attrgetter("_version")
-_watches: "weakref.WeakSet[_Watch]" = weakref.WeakSet()
+_all_watches: "weakref.WeakValueDictionary[int, _Watch]" = weakref.WeakValueDictionary()
 
 
 class Programs:
@@ -63,7 +63,7 @@ class _Watch:
         self._vector_bytes = b"".join(self._vectors)
         self._others = [Layout.of(each).bytes_of(each) for each in weights if each.dim() > 1 and each.is_inference()]
         self._other_bytes = list(map(bytearray, self._others))
-        _watches.add(self)
+        _all_watches[id(self)] = self
 
     def is_current(self, weights: Sequence[Tensor]) -> bool:
         if self._versions != self._versions_of(weights):
@@ -77,11 +77,12 @@ class _Watch:
 
 def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     """Fused optimisers, and those that write through ``.data``, leave the version counters as they were."""
-    if torch.compiler.is_compiling() or not _watches:
+    if torch.compiler.is_compiling() or not _all_watches:
         return
-    stepped = {id(each) for group in optimizer.param_groups for each in group["params"] if each.grad is not None}
-    for watch in list(_watches):
-        if not stepped.isdisjoint(watch.identities):
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    stepped = {id(each) for each in parameters if each.requires_grad or each.grad is not None}
+    for reference in _all_watches.valuerefs():  # a list, which other threads cannot change
+        if (watch := reference()) and not stepped.isdisjoint(watch.identities):
             watch.retire()
 
 

@@ -1,12 +1,17 @@
 """Products, norms and reductions."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 
 from pdkit.interop.torch.compiler.builder import Builder, Value, require
+from pdkit.interop.torch.compiler.translations.shapes import transpose_matrices
 from pdkit.interop.torch.compiler.translations.table import translates
+
+# Attention with more scores than this is quicker in PyTorch, which keeps them in cache.
+MOST_SCORES = 1 << 21
 
 
 @translates("linear")
@@ -28,6 +33,26 @@ def mm(b: Builder, input: Value, mat2: Value) -> str:
 def addmm(b: Builder, input: Value, mat1: Value, mat2: Value, *, beta: float = 1, alpha: float = 1) -> str:
     require(beta == 1 and alpha == 1)
     return b.add("matmul", mat1, mat2, input) if input.rank == 1 else b.binary("add", matmul(b, mat1, mat2), input)
+
+
+@translates("scaled_dot_product_attention")
+def attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Value | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> str:
+    """PyTorch's own kernel skips masked scores, gives 0 for a row of them, and never stores or rounds any."""
+    require(attn_mask is None and not (dropout_p or is_causal or enable_gqa) and b.result.element_size() > 2)
+    require(math.prod(b.shape[:-1]) * key.shape[-2] <= MOST_SCORES)
+    scores = b.add("matmul", query, transpose_matrices(b, key))
+    factor = b.constant(int(query.shape[-1]) ** -0.5 if scale is None else float(scale))
+    return b.add("matmul", b.add("softmax", b.binary("mul", scores, factor), axis=-1), value)
 
 
 @translates("batch_norm")

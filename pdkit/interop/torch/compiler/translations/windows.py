@@ -150,12 +150,12 @@ def interpolate(
     # PyTorch's kernels disagree on an axis whose size stays although its factor is not 1.
     require(all(factor in (None, 1) or factor >= 2 or size != count for size, count, factor in axes))
     real = np.float64 if b.result.element_size() == 8 else np.float32
-    along = functools.partial(_positions, mode=mode, align_corners=bool(align_corners), real=real)
+    along = functools.partial(source_positions, mode=mode, align_corners=bool(align_corners), real=real)
     positions = b.late(axes, lambda axes: (None, None, *[along(*axis) for axis in axes]))
     return b.add("resize", input, mode="nearest" if mode.startswith("nearest") else "linear", positions=positions)
 
 
-def _positions(size: int, count: int, factor: float | None, mode: str, align_corners: bool, real: Any) -> Any:
+def source_positions(size: int, count: int, factor: float | None, mode: str, align_corners: bool, real: Any) -> Any:
     """Where each of ``count`` results lies among ``size`` values. Ties depend on rounding in PyTorch's own type."""
     if size == count:
         return None
