@@ -17,7 +17,8 @@ from benchmarks.workloads import WORKLOADS
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 OVER_SUITES = [race.race, contests.peers, contests.threads, variants.bfloat16]
-OTHERS = [networks.networks, contests.converted, contests.overhead, contests.istft, variants.fused, variants.core]
+OTHERS = [networks.networks, contests.compiled, contests.converted]
+OTHERS += [contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
 OTHERS += [primitives.primitives, primitives.grouped_weights]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}

@@ -30,9 +30,19 @@ def threads(options):
     return _over_suite(targets, select(options), options.quick)
 
 
+def compiled(options):
+    """ResNet-50 and U-Net through torch.compile, beside eager PyTorch and, unless --quick, Inductor."""
+    targets = {"pdkit": "pytorch:compiled_network", "PyTorch": "pytorch:network"}
+    return _over_networks(targets | ({} if options.quick else {"Inductor": "pytorch:inductor_network"}), options)
+
+
 def converted(options):
     """ResNet-50 and U-Net as PyTorch modules, converted to run on pdkit and as they are."""
-    with arena({"converted": "pytorch:converted_network", "PyTorch": "pytorch:network"}) as contestants:
+    return _over_networks({"converted": "pytorch:converted_network", "PyTorch": "pytorch:network"}, options)
+
+
+def _over_networks(targets, options):
+    with arena(targets) as contestants:
         for name in graphs.NETWORKS:
             yield contest(contestants, name, (name, options.quick), options.quick, patience=3)
 

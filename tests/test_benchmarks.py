@@ -38,6 +38,7 @@ def quick(folder, line, **environment):
         ("race mobilenet_v2 --layout first --batch 2", ["oneDNN"]),
         ("peers filters", ["PyTorch", "ONNX Runtime", "SciPy", "OpenCV"]),
         ("peers resnet50 --dtype float64", ["PyTorch"]),
+        ("compiled", ["PyTorch"]),
         ("converted", ["PyTorch"]),
         ("threads varied", ["1 thread"]),
         ("bfloat16 resnet50", ["float32"]),

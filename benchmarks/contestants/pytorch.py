@@ -1,4 +1,4 @@
-"""Eager PyTorch in inference mode, in each memory format."""
+"""PyTorch in inference mode: eager in each memory format, or compiled."""
 
 from functools import partial
 
@@ -87,6 +87,22 @@ def network(name, quick, change=_same):
 
 
 converted_network = partial(network, change=convert)
+
+
+def compiled_network(name, quick, backend="pdkit"):
+    x = graphs.image(name, quick)
+    with torch.inference_mode(False):  # as when a model is loaded first, so that its weights have version counters
+        evaluate = graphs.evaluator(graphs.steps_of(name), partial(_build, torch.contiguous_format, _same))
+    compiled = torch.compile(evaluate, backend=backend, fullgraph=True, dynamic=False)
+    return {backend: lambda: compiled(torch.from_numpy(x)).numpy()}
+
+
+def inductor_network(name, quick):
+    """With frozen weights, which it packs once, and never looks at again."""
+    from torch._inductor import config
+
+    config.freezing = True
+    return compiled_network(name, quick, "inductor")
 
 
 def call(x, w):
