@@ -10,8 +10,9 @@ from pdkit._arrays.dtypes import is_integer
 from pdkit._arrays.intake import Array
 
 # Engines round 8-bit and 16-bit values at different points, and a difference of one level then spreads.
+# On a quantised MiniLM, ONNX Runtime differs by 0.14 from itself without its rewrites.
 _QUANTIZED = re.compile("Quantize|QLinear|Integer")
-_FOR_QUANTIZED, _FOR_NARROW_FLOATS, _FOR_WIDE_FLOATS = 0.1, 0.02, 1e-3
+_FOR_QUANTIZED, _FOR_NARROW_FLOATS, _FOR_WIDE_FLOATS = 0.3, 0.02, 1e-3
 
 
 def tolerance_for(op_types: Iterable[str], arrays: Iterable[Array]) -> float:

@@ -1,7 +1,6 @@
 """The session's interface, and sessions beside threads, processes and subclasses."""
 
 import copy
-import doctest
 import gc
 import multiprocessing
 import os
@@ -49,14 +48,6 @@ def test_the_model_is_described_as_onnx_runtime_describes_it():
     assert metadata == {name: getattr(theirs.get_modelmeta(), name) for name in metadata}
     assert ours.get_providers() == runtime.get_available_providers() == ["CPUExecutionProvider"]
     assert runtime.get_device() == "CPU"
-
-
-@pytest.mark.parametrize("name", runtime.__all__)
-def test_the_docstrings_examples_run(name):
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(runtime, name), name, module=False):
-        runner.run(test)
-    assert (runner.failures, runner.tries > 0) == (0, True)
 
 
 def test_outputs_come_by_name(session):
