@@ -29,6 +29,7 @@ def test_types_that_kernels_lack_are_copied_exactly_and_computed_in_float64(dtyp
 
 def test_conversions_round_to_even_and_saturate():
     assert elementwise([-1, 0.5, 1.5, 300, np.nan], dtype="u1").tolist() == [0, 0, 2, 255, 0]
+    assert elementwise(np.int32([2**24 + 1]), [Eltwise("linear", 1, 2)]).tolist() == [2**24 + 3]
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2)])
@@ -74,3 +75,15 @@ def test_a_registered_subclass_is_chosen_and_can_finish():
 def test_a_descriptor_pickles():
     descriptor = pdkit.Elementwise.create(src=MemoryDesc((2,), "f4"), dst=MemoryDesc((2,), "i1"))
     assert pickle.loads(pickle.dumps(descriptor))(src=np.float32([1.25, -200])).tolist() == [1, -128]
+
+
+def test_a_remembered_plan_follows_the_operands_and_their_entries():
+    x, first, second = np.float32([[-2, 4], [1, 3], [5, 7]])
+    for _ in range(2):
+        assert elementwise(x, [Binary("add", first)]).tolist() == [-1, 7]
+        assert elementwise(x, [Binary("add", second)]).tolist() == [3, 11]
+        assert elementwise(x, [Binary("add", second, scale=2)]).tolist() == [8, 18]
+        assert elementwise(x, [Binary("sub", second[:1])]).tolist() == [-7, -1]
+        assert elementwise(x, [pdkit.PRelu(second)]).tolist() == [-10, 4]
+    with pytest.raises(InvalidArgument, match="has no operand"):
+        elementwise(x, [Binary("add")])
