@@ -14,6 +14,8 @@ from tests.support import assert_same, reference_conv, using_isa
 WIDE = np.longdouble
 # Rounding errors allowed in the argument, and as many again in the result.
 ROUNDINGS = 4
+# These are v times a gate, which counts as 0 once it is this small.
+FADING, FAINT = ("swish", "mish", "gelu_erf", "gelu_tanh"), {"float32": 2e-21, "float64": 1e-286}
 
 
 def logistic(v):
@@ -91,6 +93,8 @@ def assert_accurate(got, entry, values):
             allowed += np.nan_to_num(info.eps * abs(exact * np.log(abs(exact))))
         # A factor that underflows takes with it a product that would not quite have.
         allowed += 1000 * info.tiny
+        if entry.name in FADING:
+            allowed += np.where(abs(exact) < FAINT[values.dtype.name] * abs(values), abs(exact), 0)
         rounded = exact.astype(values.dtype)
         right = (
             (abs(got - exact) <= allowed) & np.isfinite(rounded) | (got == rounded) | np.isnan(got) & np.isnan(exact)
@@ -100,13 +104,14 @@ def assert_accurate(got, entry, values):
 
 @entries
 @reals
-def test_accuracy_and_the_same_bits_on_every_instruction_set(entry, dtype):
+def test_accuracy_and_the_same_bits_wherever_multiply_adds_are_fused(entry, dtype):
     values = arguments(dtype)
-    with using_isa("generic"):
-        first = finished(values, entry)
-    assert_accurate(first, entry, values)
+    for isa in table.SUPPORTED[:2]:  # the first is generic, which does not fuse them
+        with using_isa(isa):
+            first = finished(values, entry)
+        assert_accurate(first, entry, values)
     numbers = ~np.isnan(first)
-    for isa in table.SUPPORTED[1:]:
+    for isa in table.SUPPORTED[2:]:
         with using_isa(isa):
             got = finished(values, entry)
         assert_same(got, first, isa)
@@ -130,6 +135,13 @@ def test_large_angles_lose_nothing(isa, name, dtype):
     values = (10 ** np.random.default_rng(0).uniform(0, 12, 4000)).astype(dtype)
     wanted = FORMULAS[name](values.astype(WIDE), 0, 0)
     assert abs(finished(values, Eltwise(name)) - wanted).max() < 2 * np.finfo(dtype).eps
+
+
+@reals
+@pytest.mark.parametrize("name", FADING)
+def test_fading_activations_stay_far_from_subnormals(isa, name, dtype):
+    got = abs(finished(np.linspace(-800, -1, 8000, dtype=dtype), Eltwise(name)))
+    assert got[got > 0].min() > 1e17 * np.finfo(dtype).tiny
 
 
 @reals

@@ -1,5 +1,6 @@
 /* Copies of a matrix between any two types and layouts. Staging, packing and the epilogue all use this one. */
 #pragma once
+#include "shuffles.h"
 #include "storage.h"
 
 /* Elements in a buffer on the stack: small enough that a few stay in L1. */
@@ -8,21 +9,6 @@ enum { BUFFER = 2048, BUFFER_WIDTH = 64 };
 static const int32_t no_shift = 0;
 
 // clang-format off
-#define LANES_2(F, size, at) F(size, at), F(size, at + 1)
-#define LANES_4(F, size, at) LANES_2(F, size, at), LANES_2(F, size, at + 2)
-#define LANES_8(F, size, at) LANES_4(F, size, at), LANES_4(F, size, at + 4)
-#define LANES_16(F, size, at) LANES_8(F, size, at), LANES_8(F, size, at + 8)
-#if LANES == 16
-#define EACH_LANE(F, size) LANES_16(F, size, 0)
-#elif LANES == 8
-#define EACH_LANE(F, size) LANES_8(F, size, 0)
-#elif LANES == 4
-#define EACH_LANE(F, size) LANES_4(F, size, 0)
-#else
-#define EACH_LANE(F, size) LANES_2(F, size, 0)
-#endif
-#define UPPER_ROW(size, lane) (((lane) & size ? LANES + (lane) - size : (lane)) % (2 * LANES))
-#define LOWER_ROW(size, lane) (((lane) & size ? LANES + (lane) : (lane) + size) % (2 * LANES))
 /* Swap the off-diagonal squares of this size. Doing so for every power of two transposes the whole. */
 #define SWAP_SQUARES(v, size) UNROLLED(i, LANES - size) if (!(i & size)) { \
     const vreal upper = v[i], lower = v[(i + size) % LANES]; \

@@ -2,8 +2,6 @@
 #pragma once
 #include "vector.h"
 
-INLINE vreal load_reals(const char *from, ptrdiff_t lanes) { return (vreal)load_lanes(from, lanes, sizeof(real)); }
-
 INLINE void add_lanes_to(char *sum, vreal v) {
     real total = 0;
     UNROLLED(i, LANES) total += v[i];

@@ -17,6 +17,8 @@ typedef struct {
 } extent;
 
 enum { BEFORE = 1, AFTER = 2 };
+/* Planar blocks come from whole arrays, which may not be in cache. This many bytes cover the latency of memory. */
+enum { AHEAD = 2048 };
 
 /* Apply the steps before the post-ops, after them, or both, between matrices with dense rows. The outer loop
    runs over channels, so that their parameters stay in registers. */
@@ -51,50 +53,104 @@ INLINE void affine_pass(const pd_epilogue *e, const int parts, const pd_type typ
     }
 }
 
-static void last_pass(const pd_epilogue *e, pd_matrix to, pd_matrix from, extent size) {
+static void last_pass(const pd_epilogue *e, pd_matrix to, pd_matrix from, extent size){
 #define PASS(type)                                                                                                     \
     e->step_count ? affine_pass(e, AFTER, type, to, from, size) : affine_pass(e, BEFORE | AFTER, type, to, from, size)
-    SWITCH_ON_TYPE(to.type, PASS)
+    SWITCH_ON_TYPE(to.type, PASS)}
+
+/* A bias of -0.0 stands for none. */
+INLINE int has_bias(const pd_epilogue *e) {
+    const real *bias = e->bias.values;
+    return e->bias.per_channel || *bias != 0 || !__builtin_signbit(*bias);
 }
 
-/* A block of at most BUFFER sums, once its rows are rounded up to whole vectors. */
+/* The first pass for sums that are not scaled, into rows of whole vectors. */
+static void add_bias(vreal *to, pd_matrix from, pd_channels bias, extent size) {
+    const ptrdiff_t vectors = whole_vectors(size.columns) / LANES;
+    if (size.planar || !bias.per_channel) {
+        for (ptrdiff_t r = 0; r < size.rows; r++) {
+            const vreal added = channel_values(bias, size.channel + r, 0);
+            for (ptrdiff_t c = 0; c < size.columns; c += LANES)
+                *to++ = load_reals(part_of(from, r, c).data, size.columns - c) + added;
+        }
+        return;
+    }
+    for (ptrdiff_t c = 0; c < size.columns; c += LANES, to++) {
+        const vreal added = channel_values(bias, size.channel + c, size.columns - c);
+        for (ptrdiff_t r = 0; r < size.rows; r++)
+            to[r * vectors] = load_reals(part_of(from, r, c).data, size.columns - c) + added;
+    }
+}
+
+INLINE int is_scaled(const pd_epilogue *e) { return e->integer_sums || e->quantized; }
+INLINE int has_rows_of_reals(pd_matrix m) { return m.type == REAL_TYPE && has_dense_rows(m); }
+
+/* A step's operand as `apply_binary` takes it, converted into `spare` if it must be. */
+INLINE pd_matrix operand_under(const pd_step *step, const pd_block *block, extent size, vreal *spare) {
+    const pd_matrix operand = under_block(&step->operand, block);
+    if (operand.type == REAL_TYPE && (has_dense_rows(operand) || !operand.column_step)) return operand;
+    const ptrdiff_t rows = operand.row_step ? size.rows : 1, columns = operand.column_step ? size.columns : 1;
+    pd_matrix converted = {(char *)spare, REAL_TYPE, operand.row_step ? columns * sizeof(real) : 0, sizeof(real)};
+    copy(converted, operand, rows, columns, NULL);
+    if (!operand.column_step) converted.column_step = 0;
+    return converted;
+}
+
+/* A block of at most BUFFER sums, once its rows are rounded up to whole vectors. Where they can, the first step reads
+   the sums and the last writes the result, so that waiting for memory overlaps with their arithmetic. */
 static void finish_part(const pd_epilogue *e, const pd_block *block, extent size) {
     vreal values[BUFFER / LANES], operand_values[BUFFER / LANES];
-    const ptrdiff_t vectors = whole_vectors(size.columns) / LANES;
+    const pd_matrix dst = under_block(&e->dst, block);
     pd_matrix current = {(char *)block->sums, REAL_TYPE, block->row_step, sizeof(real)};
-    pd_matrix buffer = {(char *)values, REAL_TYPE, vectors * VECTOR_BYTES, sizeof(real)};
-    if (e->step_count) {
-        affine_pass(e, BEFORE, REAL_TYPE, buffer, current, size);
+    pd_matrix buffer = {(char *)values, REAL_TYPE, whole_vectors(size.columns) * sizeof(real), sizeof(real)};
+    if (e->step_count && (is_scaled(e) || has_bias(e))) {
+        is_scaled(e) ? affine_pass(e, BEFORE, REAL_TYPE, buffer, current, size)
+                     : add_bias(values, current, e->bias, size);
         current = buffer;
     }
-    for (const pd_step *step = e->steps; step < e->steps + e->step_count; step++) {
-        if (step->operation < PD_ADD) {
-            apply_eltwise(step, values, size.rows * vectors);
-            continue;
-        }
-        pd_matrix operand = under_block(&step->operand, block);
-        if (operand.type != REAL_TYPE || !has_dense_rows(operand) || size.columns % LANES) {
-            const pd_matrix converted = {(char *)operand_values, REAL_TYPE, operand.row_step ? buffer.row_step : 0,
-                                         sizeof(real)};
-            copy(converted, operand, operand.row_step ? size.rows : 1, size.columns, NULL);
-            operand = converted;
-        }
-        apply_binary(step, values, operand.data, operand.row_step, size.rows, vectors);
+    for (const pd_step *step = e->steps, *end = step + e->step_count; step < end; step++) {
+        const int stores = step + 1 == end && has_rows_of_reals(dst) && !is_scaled(e);
+        const pd_matrix to = stores ? dst : buffer;
+        const pass p = {
+            .to = to.data,
+            .from = current.data,
+            .to_step = to.row_step,
+            .from_step = current.row_step,
+            .rows = size.rows,
+            .columns = size.columns,
+            .ahead = block->planar ? AHEAD : 0,
+            .operand = step->operation < PD_ADD ? (pd_matrix){0} : operand_under(step, block, size, operand_values),
+            .clamps = stores && (e->low > -INFINITE || e->high < INFINITE),
+            .low = e->low,
+            .high = e->high,
+        };
+        step->operation < PD_ADD ? apply_eltwise(step, p) : apply_binary(step, p);
+        if (stores) return;
+        current = buffer;
     }
 
-    const pd_matrix dst = under_block(&e->dst, block);
     if (has_dense_rows(dst)) return last_pass(e, dst, current, size);
     buffer.type = e->exact ? PD_S32 : REAL_TYPE;
     last_pass(e, buffer, current, size);
     copy(dst, buffer, size.rows, size.columns, NULL);
 }
 
+/* Long rows stream best. But a transposition needs whole squares, and values for each channel repay loading only over
+   many pixels. */
+INLINE int prefers_squares(const pd_epilogue *e, const pd_block *block) {
+    int prefers = needs_transpose(under_block(&e->dst, block)) || (!block->planar && (is_scaled(e) || !e->step_count));
+    for (const pd_step *step = e->steps; step < e->steps + e->step_count; step++)
+        prefers |= step->operation >= PD_ADD && needs_transpose(under_block(&step->operand, block));
+    return prefers;
+}
+
 static void finish(const pd_epilogue *e, const pd_block *block) {
     const int planar = block->planar;
     const ptrdiff_t rows = planar ? block->channels : block->pixels, columns = planar ? block->pixels : block->channels;
-    /* Parts have whole squares to transpose where there are enough rows, and long rows where there are not. */
-    const ptrdiff_t width = smaller(whole_vectors(columns), rows > 4 ? BUFFER_WIDTH : BUFFER / 4);
-    const ptrdiff_t height = width > BUFFER_WIDTH ? 4 : BUFFER / BUFFER_WIDTH;
+    if (!rows || !columns) return;
+    const int is_cut = columns > BUFFER_WIDTH && rows > 1 && prefers_squares(e, block);
+    const ptrdiff_t width = smaller(whole_vectors(columns), !is_cut ? BUFFER : rows > 4 ? BUFFER_WIDTH : BUFFER / 4);
+    const ptrdiff_t height = width <= BUFFER_WIDTH ? BUFFER / BUFFER_WIDTH : BUFFER / (int)width;
     for (ptrdiff_t r = 0; r < rows; r += height)
         for (ptrdiff_t c = 0; c < columns; c += width) {
             pd_block part = *block;

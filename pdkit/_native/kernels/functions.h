@@ -1,4 +1,4 @@
-/* Elementary functions on vectors. They use no fused multiply-add, so every instruction set gives the same bits. */
+/* Elementary functions on vectors. Every instruction set that fuses multiply-adds gives the same bits. */
 #pragma once
 #include "storage.h"
 
@@ -17,7 +17,7 @@
 
 INLINE vreal horner(vreal x, const real *coefficients, const int count) {
     vreal sum = splat(coefficients[0]);
-    UNROLLED(i, count - 1) sum = sum * x + coefficients[i + 1];
+    UNROLLED(i, count - 1) sum = multiply_add(sum, x, splat(coefficients[i + 1]));
     return sum;
 }
 
@@ -30,7 +30,7 @@ static const real inverse_factorials[] = {
 /* 1 / first! + x / (first + step)! + x^2 / (first + 2 step)! + ... */
 INLINE vreal taylor_series(vreal x, const int first, const int step, const int terms) {
     vreal sum = splat(inverse_factorials[first + (terms - 1) * step]);
-    UNROLLED(i, terms - 1) sum = sum * x + inverse_factorials[first + (terms - 2 - i) * step];
+    UNROLLED(i, terms - 1) sum = multiply_add(sum, x, splat(inverse_factorials[first + (terms - 2 - i) * step]));
     return sum;
 }
 
@@ -47,25 +47,37 @@ INLINE vreal times_power_of_two(vreal v, vreal shifted) {
 #endif
 }
 
-/* Write x as n ln 2 + r, with |r| <= ln 2 / 2. Returns exp(r) - 1, and sets `shifted` to n + ROUNDER. */
-INLINE vreal reduced_expm1(vreal x, vreal *shifted) {
-    *shifted = x * LOG2_E + ROUNDER;
-    const vreal n = *shifted - ROUNDER, r = x - n * LN2_HIGH - n * LN2_LOW;
-    return r + r * r * taylor_series(r, 2, 1, IS(f64) ? 12 : 6);
+/* Write x as n ln 2 + r, with |r| <= ln 2 / 2. Returns r, and sets `shifted` to n + rounder. */
+INLINE vreal less_multiple_of_ln2(vreal x, real rounder, vreal *shifted) {
+    *shifted = multiply_add(x, splat(LOG2_E), splat(rounder));
+    const vreal n = *shifted - rounder;
+    return multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), x));
+}
+
+/* (exp(r) - 1) / r for such an r. In float32, fitted coefficients save a term of the Taylor series. */
+INLINE vreal slope_of_exponential(vreal r) {
+    static const real fitted[] = {0.00139464753, 0.00836660504, 0.0416662817, 0.166665428, 0.5, 1};
+    return IS(f64) ? taylor_series(r, 1, 1, 13) : POLYNOMIAL(r, fitted);
+}
+
+/* For |x| up to a little past where the result leaves the type. */
+INLINE vreal bounded_exponential(vreal x) {
+    vreal shifted;
+    const vreal r = less_multiple_of_ln2(x, ROUNDER, &shifted);
+    return times_power_of_two(multiply_add(slope_of_exponential(r), r, splat(1)), shifted);
 }
 
 INLINE vreal exponential(vreal x) {
     const real limit = IS(f64) ? 760 : 110;
-    vreal shifted;
-    const vreal fraction = 1 + reduced_expm1(clamp(x, splat(-limit), splat(limit)), &shifted);
-    return times_power_of_two(fraction, shifted);
+    return bounded_exponential(clamp(x, splat(-limit), splat(limit)));
 }
 
 /* exp(x) - 1, for x <= 0. */
 INLINE vreal exponential_minus_one(vreal x) {
     vreal shifted;
-    const vreal fraction = reduced_expm1(at_least(x, splat(-50)), &shifted), scale = power_of_two((vbits)shifted);
-    return fraction * scale + (scale - 1);
+    const vreal r = less_multiple_of_ln2(at_least(x, splat(-50)), ROUNDER, &shifted);
+    const vreal scale = power_of_two((vbits)shifted);
+    return multiply_add(slope_of_exponential(r), r * scale, scale - 1);
 }
 
 /* ln((1 + s) / (1 - s)) from its series, which needs few terms for |s| <= 1/3. */
@@ -88,6 +100,15 @@ INLINE vreal logarithm(vreal x) {
 
 INLINE vreal logistic(vreal x) { return 1 / (1 + exponential(-x)); }
 
+/* An activation that fades towards zero becomes zero once its gate is under about exp(-FADED). Fainter results would
+   make subnormal products in the next layer, which take many times longer. */
+#define FADED (IS(f64) ? 660 : 48)
+
+/* v / (1 + exp(t)) */
+INLINE vreal gated(vreal v, vreal t) {
+    return v / where(t > FADED, splat(INFINITE), 1 + bounded_exponential(at_least(t, splat(-FADED))));
+}
+
 INLINE vreal softplus(vreal x) {
     const vreal small = exponential(-absolute(x));
     return at_least(x, splat(0)) + log_of_ratio(small / (small + 2), IS(f64) ? 16 : 7);
@@ -100,45 +121,47 @@ INLINE vreal hyperbolic_tangent(vreal x) {
 
 /* x tanh(softplus(x)), in which the logarithm cancels. */
 INLINE vreal mish(vreal x) {
-    const vreal e = exponential(at_most(x, splat(40))), n = e * (e + 2);
+    const vreal e = where(x < -FADED, splat(0), bounded_exponential(at_most(x, splat(40)))), n = e * (e + 2);
     return x * (n / (n + 2));
 }
 
-/* ln erfc(y), for y >= 0, as -y (y + a ratio of polynomials). They were fitted for the least relative error, up to
-   where erfc underflows. */
-INLINE vreal log_of_erfc(vreal y) {
+/* The chance that a standard normal value lies beyond z on either side, for z >= 0, is exp(-z decay(z)). The ratio of
+   polynomials was fitted for the least relative error in that decay. At TAIL_END the chance has faded. */
+#define TAIL_END (real)(IS(f64) ? 36.25 : 9.5)
+INLINE vreal decay_of_tails(vreal z) {
 #if IS(f64)
-    static const real above[] = {0.0012474964001864626, 7.292558787878885,  1735.6685179015615, 112430.80222482845,
-                                 2841815.3635307755,    34032741.766027756, 226197619.17049578, 938289776.0155851,
-                                 2533861458.9631085,    4445348447.341777,  4671617476.887786,  2342588515.249165};
+    static const real above[] = {0.0008821131640776547, 7.292558787878885,  2454.6059578003974, 224861.6044496569,
+                                 8037867.657730901,     136130967.06411102, 1279566963.2296782, 7506318208.1246805,
+                                 28667369923.520844,    71125575157.46843,  105706636704.54218, 74962832487.97328};
     static const real below[] = {1,
-                                 313.31243369913483,
-                                 25290.63992198255,
-                                 787594.2206990748,
-                                 11579132.703375144,
-                                 93705408.73522635,
-                                 471619080.7079378,
-                                 1573806917.0703135,
-                                 3549296016.8936777,
-                                 5299075502.081057,
-                                 4808683653.281689,
-                                 2076065017.4702091};
+                                 443.0906929974376,
+                                 50581.2798439651,
+                                 2227652.8571186005,
+                                 46316530.813500576,
+                                 530077839.6042856,
+                                 3772952645.663502,
+                                 17805592693.41941,
+                                 56788736270.29884,
+                                 119904391089.31277,
+                                 153877876905.01404,
+                                 93951977730.3906};
 #else
-    static const real above[] = {5.81087748, 145.823638, 552.161159, 1086.16287};
-    static const real below[] = {1, 44.9013292, 298.997632, 799.325127, 962.586874};
+    static const real above[] = {5.81087748, 206.225767, 1104.32232, 3072.13252};
+    static const real below[] = {1, 63.5000687, 597.995264, 2260.83287, 3850.3475};
 #endif
-    y = at_most(y, splat(IS(f64) ? 28 : 11));
-    return -y * (y + POLYNOMIAL(y, above) / POLYNOMIAL(y, below));
+    return multiply_add(z, splat(0.5), POLYNOMIAL(z, above) / POLYNOMIAL(z, below));
 }
 
 INLINE vreal error_function(vreal x) {
-    return with_sign_of(absolute(exponential_minus_one(log_of_erfc(absolute(x)))), x);
+    const vreal z = at_most(absolute(x) * (real)1.4142135623730950488, splat(TAIL_END));
+    return with_sign_of(absolute(exponential_minus_one(-z * decay_of_tails(z))), x);
 }
 
 /* The standard normal distribution function. */
 INLINE vreal normal_distribution(vreal x) {
-    const vreal tail = exponential(log_of_erfc(absolute(x) * (real)0.70710678118654752440)) / 2;
-    return where(x < 0, tail, 1 - tail);
+    const vreal z = at_most(absolute(x), splat(TAIL_END));
+    const vreal tail = bounded_exponential(multiply_add(-z, decay_of_tails(z), splat(-0.69314718055994530942)));
+    return where(x < 0, where(z < TAIL_END, tail, splat(0)), 1 - tail);
 }
 
 /* The C library's, for lanes too large to reduce with a few digits of pi. */
@@ -156,9 +179,10 @@ INLINE vreal sine_or_cosine(vreal x, const int is_cosine) {
     static const real half_pi[] = {0x1.92p0, 0x1.fcp-12, -0x1.58p-21, 0x1.10b462p-30}, limit = 1e5;
 #endif
     const vreal size = absolute(x), shifted = size * (real)0.63661977236758134308 + ROUNDER, n = shifted - ROUNDER;
-    const vreal r = size - n * half_pi[0] - n * half_pi[1] - n * half_pi[2] - n * half_pi[3], z = -r * r;
-    const vreal sine = r + r * z * taylor_series(z, 3, 2, IS(f64) ? 8 : 4);
-    const vreal cosine = 1 + z * taylor_series(z, 2, 2, IS(f64) ? 8 : 4);
+    vreal r = size;
+    UNROLLED(i, 4) r = multiply_add(n, splat(-half_pi[i]), r);
+    const vreal z = -r * r, sine = multiply_add(r * z, taylor_series(z, 3, 2, IS(f64) ? 8 : 4), r);
+    const vreal cosine = taylor_series(z, 0, 2, IS(f64) ? 9 : 5);
     const vbits quadrant = (vbits)shifted + is_cosine, large = size > limit;
     const vbits sign = (quadrant << (8 * sizeof(real) - 2) ^ (is_cosine ? (vbits){0} : (vbits)x)) & (vbits)splat(-0.0);
     const vreal v = (vreal)((vbits)where((quadrant & 1) == 0, sine, cosine) ^ sign);

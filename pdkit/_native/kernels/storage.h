@@ -78,6 +78,11 @@ INLINE void store_in_range(pd_type type, char *to, vreal v, ptrdiff_t lanes) {
         for (int i = 0; i < smaller(lanes, LANES); i++) ((double *)to)[i] = v[i];
         return;
     }
+    if (IS(f64) && type == PD_S32) { /* float32 would lose its low bits */
+        v = where(v == v, round_to_even(v), splat(0));
+        for (int i = 0; i < smaller(lanes, LANES); i++) ((int32_t *)to)[i] = v[i];
+        return;
+    }
     if (IS(f64) && (type == PD_F16 || type == PD_BF16)) v = round_to_odd(v);
     const vf32 single = to_f32(IS(f64) && type >= PD_U8 ? round_to_even(v) : v);
     const vi32 raw = type == PD_F32       ? (vi32)single

@@ -68,3 +68,6 @@ INLINE vi32 load_lanes(const void *from, ptrdiff_t lanes, ptrdiff_t size) {
 INLINE void store_lanes(void *to, vi32 v, ptrdiff_t lanes, ptrdiff_t size) {
     lanes >= LANES ? store_low(to, v, LANES * size) : store_low(to, v, lanes * size);
 }
+
+INLINE vreal load_reals(const char *from, ptrdiff_t lanes) { return (vreal)load_lanes(from, lanes, sizeof(real)); }
+INLINE void store_reals(char *to, vreal v, ptrdiff_t lanes) { store_lanes(to, (vi32)v, lanes, sizeof(real)); }

@@ -20,7 +20,7 @@ cdef extern from "kernels/families/fibres.h" nogil:
     ctypedef struct pd_piece:
         const char *src
         char *dst
-        Py_ssize_t src_step, dst_step, ahead, fibres, positions
+        Py_ssize_t src_step, dst_step, src_ahead, dst_ahead, fibres, positions
         bint across
         pd_terms terms
         const char *weights

@@ -17,6 +17,9 @@ cdef enum:
 
 FIBRE_ARRAYS = BUFFER
 
+# Bytes that cover the latency of memory.
+cdef Py_ssize_t AHEAD = 2048
+
 
 cdef struct Sweep:
     const Bundle *bundle
@@ -74,6 +77,11 @@ cdef void visit(const Sweep *sweep, pd_piece piece, Span span, pd_totals totals,
     elif home == IN_SOURCE:
         move_span(call, span, buffer, False)
 
+    # What comes next is further along the row, unless the piece has only a strip of each.
+    piece.dst_ahead = 2 * span.pitch * size if piece.across and span.columns < span.pitch else AHEAD
+    piece.src_ahead = piece.dst_ahead
+    if sweep.summarizes and not piece.across:  # the peak's sweep has fetched this piece
+        piece.src_ahead = span.rows * span.columns * size
     if not (sweep.writes or sweep.keeps_powers):
         piece.dst = NULL
     if sweep.summarizes:
@@ -99,7 +107,7 @@ cdef void sweep_part(const Sweep *sweep, Py_ssize_t first, Py_ssize_t part, pd_t
     cdef Py_ssize_t position = part * cut.part_length, stop = min(position + cut.part_length, cut.length)
     cdef pd_terms terms = bundle.terms
     cdef pd_piece piece
-    piece.across, piece.fibres, piece.ahead = cut.across, min(cut.piece_fibres, bundle.count - first), 0
+    piece.across, piece.fibres = cut.across, min(cut.piece_fibres, bundle.count - first)
     piece.terms = pd_terms(terms.centres + at, terms.offsets + at, terms.factors + at, terms.shifts + at)
     totals = pd_totals(totals.totals + first, totals.squares + first)
     while position < stop:

@@ -15,13 +15,14 @@ from pdkit.memory import Dims, MemoryDesc
 PIECE = 4096
 # A multiple of every vector's lanes, and of the vectors that a kernel takes at once.
 ALIGNMENT = 64
+LANES = 16
 MOST_ROWS = 256
 # Across the rows, a piece is this wide where it can be. Its totals cost as much as several rows, so it has a few.
 NARROWEST, WIDEST, FEWEST_ROWS = 256, 1024, 16
 # Several microseconds of work, which repay a thread.
 JOB = 1 << 14
 MOST_PARTS = 64
-FEWEST_BUNDLES = 16
+ENOUGH_BUNDLES = 8
 # Gathering values one by one is quicker than setting up fibres, or slabs, under these sizes.
 SHORT_FIBRE, SMALL_SLAB = 5, 64
 
@@ -51,9 +52,9 @@ def _ceil_div(size: int, divisor: int) -> int:
     return -(-size // divisor)
 
 
-def _evenly(size: int, most: int, multiple: int) -> int:
-    """The size of equal shares that are at most about ``most``, and a multiple unless there is only one."""
-    shares = _ceil_div(size, most)
+def _evenly(size: int, most: int, multiple: int, down: bool = False) -> int:
+    """The size of equal shares of about ``most``, whose count may round ``down``. It is a multiple, or else all."""
+    shares = size // most if down else _ceil_div(size, most)
     return max(size, 1) if shares < 2 else min(_ceil_div(size, shares * multiple) * multiple, size)
 
 
@@ -68,8 +69,9 @@ def _across(slabs: int, fibres: int, length: int, group: int, may_repeat: bool) 
     most_repeats = min(NARROWEST // fibres, length // FEWEST_ROWS) if may_repeat and 0 < fibres < ALIGNMENT else 1
     repeats = next((count for count in range(most_repeats, 1, -1) if length % count == 0), 1)
     fibres, length = fibres * repeats, length // repeats
-    width = min(max(2 * PIECE // max(length, 1), NARROWEST), WIDEST) if length <= 2 * FEWEST_ROWS else WIDEST
-    bundle_fibres = _evenly(fibres, width, math.lcm(group, ALIGNMENT) if group < FEWEST_ROWS else group)
+    width = 2 * PIECE // max(length, 1) if length <= 2 * FEWEST_ROWS else slabs * fibres // ENOUGH_BUNDLES
+    width, aligned = min(max(width, NARROWEST), WIDEST), math.lcm(group, LANES)
+    bundle_fibres = _evenly(fibres, width, aligned if aligned <= 2 * width else group, down=True)
     piece_fibres = _evenly(bundle_fibres, 2 * WIDEST, ALIGNMENT)
     most_rows = length if length <= 2 * FEWEST_ROWS else min(max(2 * PIECE // piece_fibres, FEWEST_ROWS), MOST_ROWS)
     piece_length = _evenly(length, max(most_rows, 1), 1)
@@ -78,7 +80,7 @@ def _across(slabs: int, fibres: int, length: int, group: int, may_repeat: bool) 
 
 def _with_jobs(cut: Cut) -> Cut:
     bundles, size = cut.slabs * _ceil_div(cut.fibres, cut.bundle_fibres), cut.bundle_fibres * cut.length
-    if bundles >= FEWEST_BUNDLES or size < 4 * JOB:
+    if bundles >= 2 * ENOUGH_BUNDLES or size < 4 * JOB * max(bundles, 1):
         return cut._replace(part_length=cut.length, bundles_per_job=max(JOB // max(size, ALIGNMENT), 1))
     parts = _ceil_div(min(size // JOB, MOST_PARTS), _ceil_div(cut.bundle_fibres, cut.piece_fibres))
     part_length = _ceil_div(cut.length, parts * cut.piece_length) * cut.piece_length

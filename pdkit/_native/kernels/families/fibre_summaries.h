@@ -1,7 +1,7 @@
 /* One value for each fibre of a piece. `kind` is a constant where these are inlined. */
 #pragma once
-#include "../copy.h"
 #include "../functions.h"
+#include "../shuffles.h"
 #include "fibres.h"
 
 /* Independent sums, enough to hide the latency of an addition. */
@@ -11,19 +11,24 @@ typedef struct {
     vreal total, square;
 } summary;
 
-INLINE vreal load_reals(const char *from, ptrdiff_t lanes) { return (vreal)load_lanes(from, lanes, sizeof(real)); }
-INLINE void store_reals(char *to, vreal v, ptrdiff_t lanes) { store_lanes(to, (vi32)v, lanes, sizeof(real)); }
 INLINE vreal splat_at(const char *values, ptrdiff_t index) { return splat(((const real *)values)[index]); }
+
+/* Some lanes of a row, from `at` bytes on. */
+INLINE vreal read_lanes(const pd_piece *row, ptrdiff_t at, ptrdiff_t lanes) {
+    __builtin_prefetch(row->src + at + row->src_ahead);
+    return load_reals(row->src + at, lanes);
+}
+
+INLINE void write_lanes(const pd_piece *row, ptrdiff_t at, vreal v, ptrdiff_t lanes) {
+    __builtin_prefetch(row->dst + at + row->dst_ahead, 1);
+    store_reals(row->dst + at, v, lanes);
+}
 
 /* exp(x) for x <= 0, and 0 where that is subnormal: masked scores are common, and subnormals are very slow. */
 INLINE vreal fraction_of_one(vreal x) {
-    enum { DEGREE = IS(f64) ? 13 : 6 };
-    x = at_least(x, splat(-EXPONENT_BIAS / LOG2_E));
-    const vreal rounder = splat(ROUNDER + EXPONENT_BIAS), biased = multiply_add(x, splat(LOG2_E), rounder);
-    const vreal n = biased - rounder, r = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), x));
-    vreal series = splat(inverse_factorials[DEGREE]);
-    UNROLLED(i, DEGREE) series = multiply_add(series, r, splat(inverse_factorials[DEGREE - 1 - i]));
-    return series * (vreal)((vbits)biased << MANTISSA_BITS);
+    vreal biased;
+    const vreal r = less_multiple_of_ln2(at_least(x, splat(-EXPONENT_BIAS / LOG2_E)), ROUNDER + EXPONENT_BIAS, &biased);
+    return multiply_add(slope_of_exponential(r), r, splat(1)) * (vreal)((vbits)biased << MANTISSA_BITS);
 }
 
 INLINE int is_extreme(pd_summary kind) { return kind == PD_LARGEST || kind == PD_SMALLEST || kind == PD_PEAK; }
@@ -46,11 +51,11 @@ INLINE summary joined(pd_summary kind, summary a, summary b) {
 /* Take in some lanes of a row, from `at` bytes on. */
 INLINE summary take(pd_summary kind, summary s, const pd_piece *row, ptrdiff_t at, vreal centre, ptrdiff_t lanes) {
 #define LANE_NUMBER(size, lane) (lane)
-    vreal v = load_reals(row->src + at, lanes);
-    __builtin_prefetch(row->src + at + row->ahead);
+    /* Prefetching pays only where there is arithmetic to hide it behind. */
+    vreal v = kind == PD_POWERS ? read_lanes(row, at, lanes) : load_reals(row->src + at, lanes);
     if (is_centred(kind)) v -= centre;
     if (kind == PD_POWERS) v = fraction_of_one(v);
-    if (kind == PD_POWERS && row->dst) store_reals(row->dst + at, v, lanes);
+    if (kind == PD_POWERS && row->dst) write_lanes(row, at, v, lanes);
     if (lanes < LANES) v = where((vbits){EACH_LANE(LANE_NUMBER, 0)} < (int)lanes, v, neutral(kind));
     return (summary){combined(kind, s.total, v), multiply_add(v, v, s.square)};
 }
@@ -60,20 +65,30 @@ INLINE void next_row(pd_piece *row) {
     if (row->dst) row->dst += row->dst_step;
 }
 
-/* Inlined with a constant count, this loop becomes vector code. */
-INLINE void add_lanes(pd_summary kind, double *restrict totals, vreal v, ptrdiff_t lanes) {
-    for (ptrdiff_t i = 0; i < lanes; i++) {
-        const int replaces = (kind == PD_SMALLEST ? v[i] < totals[i] : v[i] > totals[i]) | (v[i] != v[i]);
-        totals[i] = !is_extreme(kind) ? totals[i] + v[i] : replaces ? v[i] : totals[i];
+/* A vector of reals is one or two of doubles. */
+INLINE void add_lanes(pd_summary kind, double *totals, vreal v, ptrdiff_t lanes) {
+    enum { DOUBLES = VECTOR_BYTES / sizeof(double) };
+    typedef double all_lanes __attribute__((vector_size(LANES * sizeof(double))));
+    const union {
+        all_lanes all;
+        vf64 parts[LANES / DOUBLES];
+    } wide = {__builtin_convertvector(v, all_lanes)};
+    UNROLLED(i, LANES / DOUBLES) {
+        const ptrdiff_t left = lanes - i * DOUBLES;
+        if (left <= 0) break;
+        double *to = totals + i * DOUBLES;
+        const vf64 a = (vf64)(left >= DOUBLES ? load_low(to, VECTOR_BYTES) : load_low(to, left * sizeof(double))),
+                   b = wide.parts[i];
+        const vi32 total = !is_extreme(kind)
+                               ? (vi32)(a + b)
+                               : (vi32)(kind == PD_SMALLEST ? min_f64(b, a) : max_f64(b, a)) | (vi32)(b != b);
+        left >= DOUBLES ? store_low(to, total, VECTOR_BYTES) : store_low(to, total, left * sizeof(double));
     }
 }
 
 INLINE void add_to_totals(pd_summary kind, pd_totals to, ptrdiff_t fibre, summary s, ptrdiff_t lanes) {
-    lanes >= LANES ? add_lanes(kind, to.totals + fibre, s.total, LANES)
-                   : add_lanes(kind, to.totals + fibre, s.total, lanes);
-    if (kind != PD_MOMENTS) return;
-    lanes >= LANES ? add_lanes(kind, to.squares + fibre, s.square, LANES)
-                   : add_lanes(kind, to.squares + fibre, s.square, lanes);
+    add_lanes(kind, to.totals + fibre, s.total, lanes);
+    if (kind == PD_MOMENTS) add_lanes(kind, to.squares + fibre, s.square, lanes);
 }
 
 /* Lane i of the result combines all the lanes of v[i], for i < count. Each round halves the vectors and their widths,
@@ -88,6 +103,11 @@ INLINE vreal folded(pd_summary kind, vreal *v, int count) {
         }
     FOLD(8) FOLD(4) FOLD(2) FOLD(1);
     return v[0];
+}
+
+INLINE void add_folded(pd_summary kind, pd_totals to, ptrdiff_t fibre, vreal *totals, vreal *squares, int count) {
+    const summary all = {folded(kind, totals, count), kind == PD_MOMENTS ? folded(kind, squares, count) : splat(0)};
+    add_to_totals(kind, to, fibre, all, count);
 }
 
 INLINE summary summary_of_row(pd_summary kind, const pd_piece *row, vreal centre) {
@@ -112,8 +132,8 @@ INLINE void summarize_along(pd_summary kind, pd_piece row, pd_totals to) {
                 summary_of_row(kind, &row, is_centred(kind) ? splat_at(row.terms.centres, fibre + i) : splat(0));
             totals[i] = s.total, squares[i] = s.square;
         }
-        const summary all = {folded(kind, totals, count), kind == PD_MOMENTS ? folded(kind, squares, count) : splat(0)};
-        add_to_totals(kind, to, fibre, all, count);
+        count == LANES ? add_folded(kind, to, fibre, totals, squares, LANES)
+                       : add_folded(kind, to, fibre, totals, squares, count);
     }
 }
 

@@ -16,8 +16,7 @@ SUMMARY(TOTAL) SUMMARY(LARGEST) SUMMARY(SMALLEST) SUMMARY(PEAK) SUMMARY(MOMENTS)
     INLINE
     void transform_lanes(const int across, const pd_piece *row, const vreal *of_row, ptrdiff_t at, ptrdiff_t lanes) {
     const pd_terms terms = row->terms;
-    vreal v = load_reals(row->src + at, lanes);
-    __builtin_prefetch(row->src + at + row->ahead);
+    vreal v = read_lanes(row, at, lanes);
     if (across) {
         v = v - load_reals(terms.centres + at, lanes) - load_reals(terms.offsets + at, lanes);
         v = multiply_add(v, load_reals(terms.factors + at, lanes), load_reals(terms.shifts + at, lanes));
@@ -27,7 +26,7 @@ SUMMARY(TOTAL) SUMMARY(LARGEST) SUMMARY(SMALLEST) SUMMARY(PEAK) SUMMARY(MOMENTS)
         if (row->weights) v *= load_reals(row->weights + at, lanes);
         if (row->biases) v += load_reals(row->biases + at, lanes);
     }
-    store_reals(row->dst + at, v, lanes);
+    write_lanes(row, at, v, lanes);
 }
 
 INLINE void transform_row(const int across, const pd_piece *row, const vreal *of_row, ptrdiff_t left) {

@@ -26,12 +26,12 @@ typedef struct {
     char *centres, *offsets, *factors, *shifts;
 } pd_terms;
 
-/* dst may be src. `weights` and `biases` are null, or have a real for every position. Unless it is 0, `ahead` is how
-   far on from src to prefetch. */
+/* dst may be src. `weights` and `biases` are null, or have a real for every position. Each `ahead` is how far on to
+ * prefetch. */
 typedef struct {
     const char *src;
     char *dst;
-    ptrdiff_t src_step, dst_step, ahead;
+    ptrdiff_t src_step, dst_step, src_ahead, dst_ahead;
     ptrdiff_t fibres, positions;
     int across;
     pd_terms terms;
