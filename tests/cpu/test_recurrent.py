@@ -17,7 +17,16 @@ GATES = {pdkit.LSTM: 4, pdkit.GRU: 3}
 CELLS = pytest.mark.parametrize("cell", GATES)
 TOLERANCES = {"float32": 3e-6, "float64": 1e-14, "float16": 1e-3, "bfloat16": 8e-3}
 # Steps, samples, features and units.
-SIZES = [(1, 1, 1, 1), (7, 1, 5, 15), (3, 6, 16, 16), (2, 7, 3, 17), (5, 2, 33, 65), (30, 13, 4, 40), (2, 50, 9, 130)]
+SIZES = [
+    (1, 1, 1, 1),
+    (7, 1, 5, 15),
+    (3, 6, 16, 16),
+    (2, 7, 3, 17),
+    (5, 2, 33, 65),
+    (30, 13, 4, 40),
+    (2, 50, 9, 130),
+    (2, 401, 2, 3),
+]
 
 
 def arrays_in(results):
@@ -117,8 +126,11 @@ def test_threads_may_share_a_layer():
         assert_same(y, layer(x * factor)[0])
 
 
-def test_scratch_memory_does_not_grow_with_the_sequence():
+def test_scratch_memory_does_not_grow_with_the_steps_or_the_samples():
     weights = pdkit.MemoryDesc((1024, 512), "f4")
     sources = [pdkit.MemoryDesc((steps, 1, 256), "f4") for steps in (1920, 192_000)]
     short, long = [pdkit.Recurrent.create(cell="lstm", src=src, weights=weights).scratchpad.nbytes for src in sources]
     assert short == long < 2**21
+    with using_threads(2):
+        wide = pdkit.Recurrent.create(cell="lstm", src=pdkit.MemoryDesc((1, 10**6, 256), "f4"), weights=weights)
+    assert wide.scratchpad.nbytes < 2**22

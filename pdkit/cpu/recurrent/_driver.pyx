@@ -31,6 +31,7 @@ cdef struct Call:
     pd_tensor source
     pd_matrix states[STATES]  # the caller's
     Py_ssize_t length, features, units, direction
+    Py_ssize_t first_sample  # of the chunk
     bint is_integer
     int32_t zero_point, minus_zero_point
     Chunk chunk
@@ -106,7 +107,7 @@ cdef void end_chunk(const Call *call, Py_ssize_t first_time) noexcept nogil:
     block.planar, block.row_step = False, call.direction * chunk.hidden.column_step
     block.channels, block.pixels, block.pixel_step = call.units, chunk.steps, 1
     for sample in range(chunk.samples):
-        block.at[:] = [0, 0, 0, sample, first_time - earliest]
+        block.at[:] = [0, 0, 0, call.first_sample + sample, first_time - earliest]
         block.sums = at(chunk.hidden, sample, earliest + 1).data
         call.reals.finish(&call.epilogue, &block)
     call.reals.copy(dense_rows(chunk.hidden), dense_rows(at(chunk.hidden, 0, chunk.steps)), chunk.samples, padded, NULL)
@@ -138,7 +139,7 @@ cdef class RecurrentEntry(Entry):
     cdef int state_slots[STATES]  # or -1
     cdef uint8_t blanks[2]  # what stands for 0 in the states that a call leaves out
     cdef Booking bookings[BUFFERS]
-    cdef Py_ssize_t chunk_steps
+    cdef Py_ssize_t samples, chunk_samples, chunk_steps
     cdef object kept
 
     def __init__(self, problem, Arguments arguments not None, ctx, epilogue, weights, bias, scales):
@@ -150,11 +151,11 @@ cdef class RecurrentEntry(Entry):
         self.kept, self.source_slot, call.source = (weights, bias, scales), source.slot, source.tensor(TENSOR_AXES)
         self.epilogue = BoundEpilogue(epilogue, arguments, ctx, TENSOR_AXES, leeway=Leeway.STRIDED_VIEWS)
         call.reals, chunk.tiles = kernels.reals, kernels.build
-        call.length, chunk.samples, call.features = source.shape
+        call.length, self.samples, call.features = source.shape
         call.units, call.direction, chunk.gates = problem.units, -1 if problem.reverse else 1, problem.gates
         chunk.gates_kernel = family.lstm if problem.cell == "lstm" else family.gru
         chunk.blocks = ceil_div(call.units, kernels.lanes)
-        self.chunk_steps, chunk.group_samples, chunk.parts, self.workers = problem.sharing
+        self.chunk_steps, self.chunk_samples, chunk.group_samples, chunk.parts, self.workers = problem.sharing
         assert chunk.parts <= MAX_PARTS
         chunk.input_weights = weights_of(weights[0][0], weights[0][1])
         chunk.state_weights = weights_of(weights[1][0], weights[1][1])
@@ -198,30 +199,36 @@ cdef class RecurrentEntry(Entry):
 
     cdef int run(self, char **addresses, char *scratch) except -1:
         cdef Call call = self.template
+        cdef int index
+        self.epilogue.load(&call.epilogue, addresses)
+        for index in range(BUFFERS):
+            buffer_of(&call.chunk, index).data = booked(self.bookings[index], scratch)
+        while call.first_sample < self.samples:
+            call.chunk.samples = min(self.chunk_samples, self.samples - call.first_sample)
+            call.source.data = addresses[self.source_slot] + call.first_sample * call.source.stride[3]
+            for index in range(STATES):
+                if self.state_slots[index] >= 0:
+                    call.states[index].data = addresses[self.state_slots[index]]
+                    call.states[index].data += call.first_sample * call.states[index].row_step
+            self.run_sequences(&call)
+            call.first_sample += call.chunk.samples
+        return 0
+
+    cdef int run_sequences(self, Call *call) except -1:
+        """All the steps of the chunk's samples."""
         cdef Chunk *chunk = &call.chunk
         cdef Py_ssize_t done = 0, first_time
-        cdef int index
-        if chunk.samples == 0:
-            return 0
-        self.epilogue.load(&call.epilogue, addresses)
-        call.source.data = addresses[self.source_slot]
-        for index in range(STATES):
-            if self.state_slots[index] >= 0:
-                call.states[index].data = addresses[self.state_slots[index]]
-        for index in range(BUFFERS):
-            buffer_of(chunk, index).data = booked(self.bookings[index], scratch)
-
-        load_states(&call)
+        load_states(call)
         while done < call.length:
             chunk.steps = min(self.chunk_steps, call.length - done)
             first_time = done if call.direction > 0 else call.length - 1 - done
-            begin_chunk(&call, first_time)
+            begin_chunk(call, first_time)
             if chunk.parts > 1:
                 run_jobs(run_part, chunk, chunk.parts, self.workers)
             else:
                 run_jobs(run_group, chunk, ceil_div(chunk.samples, chunk.group_samples), self.workers)
-            end_chunk(&call, first_time)
+            end_chunk(call, first_time)
             done += chunk.steps
             PyErr_CheckSignals()
-        store_states(&call)
+        store_states(call)
         return 0

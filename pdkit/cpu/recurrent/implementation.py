@@ -11,7 +11,7 @@ from pdkit._framework.context import Context
 from pdkit._framework.description import epilogue_of
 from pdkit._framework.epilogue import real_kernels
 from pdkit._framework.native import NativeImplementation
-from pdkit._native import table
+from pdkit._native import parallel, table
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.engine.blocking import LONGEST_JOB, ceil_div, even_share, round_up, workers_for
 from pdkit.cpu.matmul._panels import Panels
@@ -32,10 +32,11 @@ CACHE_LINE = 64
 
 
 class Sharing(NamedTuple):
-    """The steps of a chunk, the samples of a group, and the parts of the units. ``_steps.pxd`` explains them."""
+    """The steps and samples of a chunk, the samples of a group, and the parts of the units, as in ``_steps.pxd``."""
 
     steps: int
     samples: int
+    group_samples: int
     parts: int
     workers: int
 
@@ -69,21 +70,22 @@ class TiledRecurrent(NativeImplementation, Recurrent):
     def _book(self, name: str, slots: int, values: int, dtype: DType) -> None:
         """Rows of an odd number of cache lines spread over the cache's sets."""
         lines = ceil_div(values * dtype.itemsize, CACHE_LINE) | 1
-        self.scratchpad.book(name, (self.src.shape[1], slots, lines * CACHE_LINE // dtype.itemsize), dtype)
+        self.scratchpad.book(name, (self.sharing.samples, slots, lines * CACHE_LINE // dtype.itemsize), dtype)
 
     def _share(self) -> Sharing:
         (length, samples, features), form = self.src.shape, self.form
+        samples = even_share(samples, 2 * GROUP_SAMPLES * parallel.most_threads())  # which bounds the buffers
         vectors = self.gates * self.padded_units // form.kernels.lanes
         state_vectors, input_vectors = (vectors * ceil_div(depth, form.per_unit) for depth in (self.units, features))
         step_work = (samples + ROWS_PER_READ) * state_vectors + samples * input_vectors
-        steps = even_share(length, min(ceil_div(CHUNK_ROWS, max(samples, 1)), LONGEST_JOB // step_work))
+        steps = even_share(length, min(ceil_div(CHUNK_ROWS, samples), LONGEST_JOB // step_work))
         workers = workers_for(steps * step_work + ROWS_PER_READ * input_vectors)
         parts = min(workers, MOST_PARTS, ceil_div(self.units, form.width), max(step_work // PART_WORK, 1))
         is_small = state_vectors * form.kernels.lanes * form.kernels.unit_size <= SMALL_WEIGHTS
         has_groups = samples >= workers * (ROWS_PER_READ if is_small else GROUP_SAMPLES)
         if has_groups or parts == 1 or parts < min(workers, samples // ROWS_PER_READ):
-            return Sharing(steps, even_share(samples, GROUP_SAMPLES, workers), 1, workers)
-        return Sharing(steps, samples, parts, parts)
+            return Sharing(steps, samples, even_share(samples, GROUP_SAMPLES, workers), 1, workers)
+        return Sharing(steps, samples, samples, parts, parts)
 
     def _in_blocks(self, values: Array, dtype: DType) -> Array:
         """(gates, units, ...) as the rows of sums have them: by block, then gate, then lane."""
