@@ -223,7 +223,7 @@ cdef class WindowsEntry(Entry):
         if pd_size(call.working_type) < 4:  # 16-bit values are only moved, which any maximum of one tap does
             call.combination = PD_MAXIMUM_S8 if call.working_type == PD_S8 else PD_MAXIMUM_U8
         call.source = whole_box(&tensor, source.shape, tuple([axis.size for axis in layout.axes]), call.planar)
-        counts = tuple([axis.count for axis in layout.axes])
+        counts = tuple([axis.results for axis in layout.axes])
         call.result = whole_box(&self.epilogue.template.dst, source.shape, counts, call.planar)
         call.source_bytes = layout.src.size * pd_size(tensor.type)
         call.picks_lines = layout.picks_lines
@@ -241,11 +241,11 @@ cdef class WindowsEntry(Entry):
         cdef Windows *windows
         for index, axis in enumerate(layout.axes, DEPTH):
             windows = &call.windows[<int> index]
-            windows.size, windows.count, windows.kernel = axis.size, axis.count, axis.kernel
+            windows.size, windows.count, windows.kernel = axis.size, axis.results, axis.kernel
             windows.stride, windows.dilation, windows.before = axis.stride, axis.dilation, axis.before
             windows.counted_from, windows.counted_to = axis.counted
             if axis.positions is not None:
-                windows.positions = <double *> vector_address(axis.positions, axis.count, sizeof(double))
+                windows.positions = <double *> vector_address(axis.positions, axis.results, sizeof(double))
         for axis, form, block in layout.passes:
             call.passes[call.pass_count] = Pass(DEPTH + axis, family.forms[<int> form], block)
             call.pass_count += 1

@@ -25,14 +25,14 @@ class Form(enum.IntEnum):
 
 
 class Axis(NamedTuple):
-    """``size`` source positions give ``count`` results.
+    """``size`` source positions give this many ``results``.
 
     Window ``i`` starts at ``i * stride - before``, and an average divides by the number of its taps that lie in the
     range ``counted``. Or, given ``positions`` (float64), it has the one or two taps around ``positions[i]``.
     """
 
     size: int = 1
-    count: int = 1
+    results: int = 1
     kernel: int = 1
     stride: int = 1
     dilation: int = 1
@@ -42,13 +42,18 @@ class Axis(NamedTuple):
 
     @property
     def is_unchanged(self) -> bool:
-        is_plain = self.positions is None and (self.kernel, self.before, self.count) == (1, 0, self.size)
+        is_plain = self.positions is None and (self.kernel, self.before, self.results) == (1, 0, self.size)
         return is_plain and (self.stride == 1 or self.size == 1)
 
     @property
     def is_one_window(self) -> bool:
         """Whether there is one window, and that is just the whole axis."""
-        return self.positions is None and (self.count, self.kernel, self.dilation, self.before) == (1, self.size, 1, 0)
+        return self.positions is None and (self.results, self.kernel, self.dilation, self.before) == (
+            1,
+            self.size,
+            1,
+            0,
+        )
 
     @property
     def most_taps(self) -> int:
@@ -63,8 +68,8 @@ class Axis(NamedTuple):
         """If results are taken ``box`` at a time: the most source positions that one box spans, and all together."""
         if self.positions is None:
             longest = min((box - 1) * self.stride + (self.kernel - 1) * self.dilation + 1, self.size)
-            return longest, longest * self.count // box
-        starts = np.arange(0, self.count, box)
+            return longest, longest * self.results // box
+        starts = np.arange(0, self.results, box)
         low, high = np.minimum.reduceat(self.positions, starts), np.maximum.reduceat(self.positions, starts)
         spans = np.ceil(high) - np.floor(low) + 1
         return int(spans.max()), int(spans.sum())
@@ -74,11 +79,11 @@ class Axis(NamedTuple):
         taps, vectors = self.most_taps, -(-run // lanes)
         cycles: dict[Form, float] = {Form.RUNS: 4 + taps * 1.5 * vectors}
         if run == 1 and taps <= SHORTEST_BLOCK:
-            shuffles = min(self.size / max(self.count, 1), lanes / 2)
-            cycles[Form.POSITIONS] = (4 + taps * (2 + shuffles)) / min(self.count, lanes)
+            shuffles = min(self.size / max(self.results, 1), lanes / 2)
+            cycles[Form.POSITIONS] = (4 + taps * (2 + shuffles)) / min(self.results, lanes)
         if run == 1 and self.dilation == 1 and self.positions is None:
             cycles[Form.TAPS] = 12 + 3 * taps / lanes
         if taps > 8:
             levels = math.log2(taps)
-            cycles[Form.DOUBLING] = (3 + levels) * (3 * run / lanes * self.size / self.count + 2 + 1.5 * vectors)
+            cycles[Form.DOUBLING] = (3 + levels) * (3 * run / lanes * self.size / self.results + 2 + 1.5 * vectors)
         return min(cycles, key=cycles.__getitem__)

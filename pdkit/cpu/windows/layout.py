@@ -15,13 +15,16 @@ from pdkit.memory import MemoryDesc
 PLANES, DEPTH, HEIGHT, WIDTH, CHANNELS = range(5)
 # A box's buffers, as far as the windows' overlap allows. Those that fit L1 cut the lines too short to prefetch well.
 BUFFER_BYTES = 64 << 10
+# How many times that still fit L2.
+L2_EXCESS = 3
 # Bytes read and written that repay waking a thread, and the most that a job should take.
 THREAD_BYTES, JOB_BYTES = 96 << 10, 256 << 10
 # Boxes are cut no further once their overlaps add this much to the work.
 OVERLAP = 1.25
 # Kernels take four vectors of a run at once, and prefetchers like long runs.
 SHORTEST_RUN_VECTORS = 4
-FEWEST_ROWS = 8
+# Elements in a line of a box, and rows that share a shuffle, which outweigh their set-up.
+SHORTEST_LINE, FEWEST_ROWS = 1024, 8
 # Room for the driver's struct of tables, and for shuffles that read past a buffer's last value.
 HEADER_BYTES, SLACK_BYTES = 256, 512
 
@@ -62,7 +65,7 @@ class Layout:
         self._writes_buffer = not self.only_stores or dst.dtype != self.working_type
 
         planes = src.shape[0] * channels if self.planar else src.shape[0]
-        self._whole = [planes, *[axis.count for axis in self.axes], 1 if self.planar else channels]
+        self._whole = [planes, *[axis.results for axis in self.axes], 1 if self.planar else channels]
         traffic = (src.size + dst.size) * self.working_type.itemsize
         self.workers = max(min(traffic // THREAD_BYTES, parallel.most_threads()), 1)
         jobs = max(traffic // JOB_BYTES, JOBS_PER_THREAD // 2 * self.workers if self.workers > 1 else 1)
@@ -93,13 +96,13 @@ class Layout:
         elif self.combination == Combination.SUM:
             order = sorted({*changed, 2})
         else:
-            growing = [index for index in changed if self.axes[index].count > self.axes[index].size]
+            growing = [index for index in changed if self.axes[index].results > self.axes[index].size]
             order = [index for index in changed if index not in growing] + growing[::-1] or [2]
         passes, width = [], self.axes[2].size
         for index in order:
             axis, run = self.axes[index], channels if index == 2 else max(channels * width, 2)
-            passes.append(Pass(index, axis.form(run, self.kernels.lanes) if axis.count else Form.RUNS, axis.block))
-            width = axis.count if index == 2 else width
+            passes.append(Pass(index, axis.form(run, self.kernels.lanes) if axis.results else Form.RUNS, axis.block))
+            width = axis.results if index == 2 else width
         return passes
 
     def _stages(self, box: list[int]) -> list[list[int]]:
@@ -119,36 +122,44 @@ class Layout:
         return max(nbytes / BUFFER_BYTES, jobs / math.prod(map(ceil_div, self._whole, box)))
 
     def _choose_box(self, jobs: int) -> list[int]:
+        """Cut from the outside in. A box that is then still too large for L2 is worth more overlap."""
         box = self._whole.copy()
-        shortest_run = SHORTEST_RUN_VECTORS * self.kernels.lanes * self.kernels.unit_size // self.working_type.itemsize
-        for index in range(5):
-            # Whole vectors of channels, or of single positions.
-            multiple = shortest_run if index == CHANNELS or (index == WIDTH and box[CHANNELS] == 1) else 1
-            while box[index] > multiple and (excess := self._excess(box, jobs)) > 1:
-                size = even_share(self._whole[index], int(box[index] / min(excess, math.inf if index == 0 else 2)))
-                size = min(round_up(size, multiple), (box[index] - 1) // multiple * multiple)
-                if DEPTH <= index <= WIDTH and self._overlaps_too_much(index - DEPTH, size):
-                    break
-                if (
-                    index == HEIGHT
-                    and self.needs_dense_lines
-                    and self._has_few_rows([*box[:HEIGHT], size, *box[WIDTH:]])
-                ):
-                    break
-                box[index] = size
+        for allowed_excess, overlap in (1, OVERLAP), (L2_EXCESS, OVERLAP**3):
+            for index in range(5):
+                while (excess := self._excess(box, jobs)) > allowed_excess and self._cut(box, index, excess, overlap):
+                    pass
         return box
+
+    def _cut(self, box: list[int], index: int, excess: float, overlap: float) -> bool:
+        """Make one side of the box smaller, if that does not cost too much."""
+        shortest_run = SHORTEST_RUN_VECTORS * self.kernels.lanes * self.kernels.unit_size // self.working_type.itemsize
+        # Whole vectors of channels, or of single positions.
+        multiple = shortest_run if index == CHANNELS or (index == WIDTH and box[CHANNELS] == 1) else 1
+        size = even_share(self._whole[index], int(box[index] / (excess if index == PLANES else min(excess, 2))))
+        size = min(round_up(size, multiple), (box[index] - 1) // multiple * multiple)
+        if size < 1 or (DEPTH <= index <= WIDTH and self._overlaps_too_much(index - DEPTH, size, overlap)):
+            return False
+        if index == HEIGHT and self.needs_dense_lines and self._has_few_rows([*box[:HEIGHT], size, *box[WIDTH:]]):
+            return False
+        if index == WIDTH and size * box[CHANNELS] < SHORTEST_LINE:
+            return False
+        box[index] = size
+        return True
 
     def _has_few_rows(self, box: list[int]) -> bool:
         """Whether the pass along the width would spend its time on setting up shuffles, which its rows share."""
+        height = self.axes[1]
+        if self.stages_source and height.extents(1)[1] < height.size / 2:  # then it matters more to skip unread lines
+            return False
         stage = self._stages(box)[[each.axis for each in self.passes].index(2)]
-        return math.prod(stage[:WIDTH]) < FEWEST_ROWS and box[WIDTH] > SHORTEST_RUN_VECTORS * self.kernels.lanes
+        return math.prod(stage[:WIDTH]) < FEWEST_ROWS
 
-    def _overlaps_too_much(self, index: int, size: int) -> bool:
+    def _overlaps_too_much(self, index: int, size: int, overlap: float) -> bool:
         """A pass that reads the source itself, tap by tap, does the same work however its axis is cut."""
         first, axis = self.passes[0], self.axes[index]
         if first.axis == index and first.form != Form.DOUBLING and not self.stages_source:
             return False
-        return axis.extents(size)[1] > OVERLAP * axis.extents(axis.count)[1]
+        return axis.extents(size)[1] > overlap * axis.extents(axis.results)[1]
 
     def _region_bytes(self) -> list[int]:
         """Each worker's tables, its two buffers, and the spare memory for doubling."""

@@ -36,7 +36,7 @@ def checked_positions(table: Any, size: int, mode: str, name: str) -> Array:
     given = np.arange(size) if table is None else as_array(table, name)
     if given.ndim != 1:
         raise InvalidArgument(f"{name} must be a list of positions or None, and has shape {given.shape}")
-    positions = given.astype(np.float64, copy=type(table) is not Table)
+    positions: Array = given.astype(np.float64, copy=type(table) is not Table)
     inside = (positions >= 0) & (positions <= size - 1)
     if not inside.all():
         raise InvalidArgument(f"{name} has {given[inside.argmin()]}, outside the source's 0 to {size - 1}")

@@ -69,6 +69,7 @@ def boxes(request, monkeypatch):
         monkeypatch.setattr(layout, "BUFFER_BYTES", 600)
         monkeypatch.setattr(layout, "THREAD_BYTES", 500)
         monkeypatch.setattr(layout, "OVERLAP", 4)
+        monkeypatch.setattr(layout, "SHORTEST_LINE", 1)
     caches.invalidate()
     yield len(request.param)
     caches.invalidate()
@@ -148,4 +149,12 @@ def test_long_overlapping_windows_are_not_done_tap_by_tap():
 def test_scratch_memory_does_not_grow_with_the_source(shape):
     for scaled in (shape, (*shape[:-1], 10 * shape[-1]), (10 * shape[0], *shape[1:])):
         pooling = pdkit.Pooling.create(src=pdkit.MemoryDesc(scaled, "f2"), mode="avg", kernel=3, stride=2)
-        assert pooling.scratchpad.nbytes < 200_000 * pooling.layout.workers
+        assert pooling.scratchpad.nbytes < 2**18 * pooling.layout.workers
+
+
+def test_boxes_keep_long_lines_when_every_axis_grows():
+    positions = [np.arange(63) / 2] * 3
+    src = pdkit.MemoryDesc.of(channels_last(np.empty((1, 16, 32, 32, 32), "f4")))
+    resampling = pdkit.Resampling.create(src=src, positions=positions, mode="linear")
+    assert resampling.layout.box[3:] == [63, 16]
+    assert resampling.scratchpad.nbytes < 2**19 * resampling.layout.workers
