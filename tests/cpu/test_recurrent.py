@@ -96,12 +96,13 @@ def test_8_bits(isa, cell, zero_point):
 def eager_threads(monkeypatch):
     monkeypatch.setattr(blocking, "WORK_PER_THREAD", 1)
     monkeypatch.setattr(tiled, "PART_WORK", 1)
+    monkeypatch.setattr(tiled, "LARGE_WEIGHTS", 1)
     yield
     caches.invalidate()
 
 
 @CELLS
-@pytest.mark.parametrize(("samples", "in_parts"), [(1, True), (3, True), (60, False)])
+@pytest.mark.parametrize(("samples", "in_parts"), [(1, True), (3, True), (5, True), (60, False)])
 @pytest.mark.usefixtures("eager_threads")
 def test_the_bits_do_not_depend_on_the_threads(cell, samples, in_parts):
     parameters, x, state = float_problem(cell, (400 // samples, samples, 10, 140), np.float32, np.random.default_rng(0))
@@ -114,6 +115,15 @@ def test_the_bits_do_not_depend_on_the_threads(cell, samples, in_parts):
             problem = pdkit.Recurrent.create(cell=cell.__name__.lower(), src=pdkit.MemoryDesc.of(x), weights=weights)
             assert problem.sharing.parts == (threads if in_parts else 1)
     assert results[0] == results[1] == results[2]
+
+
+@CELLS
+@pytest.mark.parametrize("samples", [2, 3, 4])
+@pytest.mark.usefixtures("eager_threads")
+def test_large_weights_stream_past_a_few_samples(isa, cell, samples):
+    parameters, x, state = float_problem(cell, (3, samples, 5, 70), np.float32, np.random.default_rng(0))
+    wanted, _ = cell(*parameters, implementation=ReferenceRecurrent)(x, state)
+    assert_close(cell(*parameters)(x, state)[0], wanted, TOLERANCES["float32"])
 
 
 @pytest.mark.usefixtures("eager_threads")

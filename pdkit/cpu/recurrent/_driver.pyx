@@ -12,7 +12,7 @@ from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, bo
 from pdkit._native.epilogue cimport BoundEpilogue
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
-from pdkit.cpu.matmul._panels cimport Panels
+from pdkit.cpu.matmul._panels cimport PD_FEW_ROWS, Panels
 from pdkit.cpu.recurrent._steps cimport MAX_PARTS, Chunk, Weights, at, pd_recurrent_kernels, run_group, run_part
 
 MOST_PARTS = MAX_PARTS
@@ -123,9 +123,13 @@ cdef inline pd_matrix *buffer_of(Chunk *chunk, int index) noexcept:
     return buffers[index]
 
 
-cdef Weights weights_of(Panels panels, data) except *:
+cdef Weights weights_of(Panels panels, data, bint streams) except *:
     cdef const char *address = <const char *> vector_address(data, panels.nbytes, 1)
-    return Weights(address, ceil_div(panels.depth, panels.per_unit), panels.panel_bytes, panels.has_totals)
+    cdef Weights weights = Weights(address, ceil_div(panels.depth, panels.per_unit), panels.panel_bytes,
+                                   panels.has_totals, NULL)
+    if streams and panels.per_unit == 1:
+        weights.streaming = panels.family
+    return weights
 
 
 @cython.final
@@ -156,9 +160,9 @@ cdef class RecurrentEntry(Entry):
         chunk.gates_kernel = family.lstm if problem.cell == "lstm" else family.gru
         chunk.blocks = ceil_div(call.units, kernels.lanes)
         self.chunk_steps, self.chunk_samples, chunk.group_samples, chunk.parts, self.workers = problem.sharing
-        assert chunk.parts <= MAX_PARTS
-        chunk.input_weights = weights_of(weights[0][0], weights[0][1])
-        chunk.state_weights = weights_of(weights[1][0], weights[1][1])
+        assert chunk.parts <= MAX_PARTS and (self.samples <= PD_FEW_ROWS or not problem.streams)
+        chunk.input_weights = weights_of(weights[0][0], weights[0][1], False)
+        chunk.state_weights = weights_of(weights[1][0], weights[1][1], problem.streams)
         chunk.constants.bias = <char *> vector_address(bias, 4 * chunk.blocks * kernels.lanes, kernels.unit_size)
         if scales is not None:
             chunk.constants.scales = <char *> vector_address(scales, chunk.gates * chunk.blocks * kernels.lanes, 4)

@@ -3,8 +3,11 @@
 # Threads share the work in one of two ways. Each takes a group of samples, and never waits. Or each takes a *part* of
 # the hidden units, whose weights then stay in its core's cache, and waits for the other parts after every step.
 
+from libc.string cimport memcpy
+
 from pdkit._native.api cimport PD_MAX_ROWS, ceil_div, pd_kernels, pd_matrix, pd_tap, pd_tile
 from pdkit.cpu.engine._tiling cimport LONGEST_PREFETCH_STEP, Cut, move_to_shorter_tiles, run_tile, taller_tiles
+from pdkit.cpu.matmul._panels cimport PD_FEW_ROWS, pd_matmul_kernels, pd_panel, pd_rows
 
 
 cdef extern from "kernels/families/recurrent.h" nogil:
@@ -31,6 +34,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_PARTS = 64
+    WIDEST_ROW_DOUBLES = 32
     # Looks at another part's progress, some tens of microseconds' worth, before giving the core away between looks.
     PATIENCE = 1 << 15
 
@@ -44,6 +48,7 @@ cdef struct Weights:
     const char *data
     Py_ssize_t depth, panel_bytes
     bint has_totals
+    const pd_matmul_kernels *streaming  # if there are only ever a few rows, of reals
 
 cdef struct Chunk:
     const pd_kernels *tiles
@@ -61,6 +66,17 @@ cdef struct Chunk:
 cdef inline pd_matrix at(pd_matrix slots, Py_ssize_t sample, Py_ssize_t slot) noexcept nogil:
     slots.data += sample * slots.row_step + slot * slots.column_step
     return slots
+
+
+cdef inline void stream_panel(const Weights *weights, char *sums, Py_ssize_t sums_step, pd_matrix a, Py_ssize_t rows,
+                              const char *values, Py_ssize_t row_bytes) noexcept nogil:
+    """A tile of so few rows has too few sums to keep the multipliers busy, and no time to prefetch."""
+    cdef double[PD_FEW_ROWS * WIDEST_ROW_DOUBLES] dense
+    cdef pd_panel panel = pd_panel(values, a.type, row_bytes, 0, weights.depth, 0, NULL, NULL, 0, 0)
+    cdef Py_ssize_t row
+    weights.streaming.stream(<char *> dense, False, pd_rows(a.data, a.row_step, rows), &panel)
+    for row in range(rows):
+        memcpy(sums + row * sums_step, <char *> dense + row * row_bytes, row_bytes)
 
 
 cdef inline void multiply(const Chunk *chunk, pd_matrix sums, pd_matrix a, Py_ssize_t rows, const Weights *weights,
@@ -81,6 +97,9 @@ cdef inline void multiply(const Chunk *chunk, pd_matrix sums, pd_matrix a, Py_ss
         start = first + (panels - 1 - turn if backwards else turn) * widest
         vectors = min(widest, end - start)
         tile.b, tile.b_step = weights.data + start // widest * weights.panel_bytes, vectors * vector_bytes
+        if weights.streaming and vectors == widest:
+            stream_panel(weights, sums.data + start * vector_bytes, sums.row_step, a, rows, tile.b, tile.b_step)
+            continue
         tap.b = weights.has_totals * tile.b_step
         cut = taller_tiles(rows, tiles.max_rows[vectors])
         # Several tiles have the time to fetch the next panel.

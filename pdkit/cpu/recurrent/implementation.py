@@ -15,6 +15,7 @@ from pdkit._native import parallel, table
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.engine.blocking import LONGEST_JOB, ceil_div, even_share, round_up, workers_for
 from pdkit.cpu.matmul._panels import Panels
+from pdkit.cpu.matmul._product import FEW_ROWS
 from pdkit.cpu.matmul.forms import INT16, UINT8, Form
 from pdkit.cpu.matmul.product import ROWS_PER_READ
 from pdkit.cpu.recurrent._driver import MOST_PARTS, RecurrentEntry
@@ -24,8 +25,8 @@ from pdkit.primitives.recurrent.descriptor import Recurrent
 CHUNK_ROWS = 192
 # Samples that make a thread's reading of all the weights worth while, even from beyond its own cache.
 GROUP_SAMPLES = 48
-# Weights that every core can keep in its own cache.
-SMALL_WEIGHTS = 512 << 10
+# Weights that every core can keep in its own cache, and those that a few cores cannot keep between them.
+SMALL_WEIGHTS, LARGE_WEIGHTS = 512 << 10, 2 << 20
 # Vector multiplications in one part of one step that repay the wait for the other parts.
 PART_WORK = 6000
 CACHE_LINE = 64
@@ -57,6 +58,8 @@ class TiledRecurrent(NativeImplementation, Recurrent):
         self.form = form = _form_for(self)
         self.padded_units = round_up(self.units, form.kernels.lanes)
         self.pack_key = self.weights.shape, self.cell, form.kernels.isa, form.kernels.arithmetic
+        samples, state_bytes = self.src.shape[1], self.gates * self.units**2 * self.real_dtype.itemsize
+        self.streams = samples == 1 or (samples <= FEW_ROWS and state_bytes > LARGE_WEIGHTS)
         self.sharing = self._share()
         steps, sums, real = self.sharing.steps, self.gates * self.padded_units, self.real_dtype
         self._book("inputs", steps, self.src.shape[2], form.staged)
@@ -83,6 +86,8 @@ class TiledRecurrent(NativeImplementation, Recurrent):
         parts = min(workers, MOST_PARTS, ceil_div(self.units, form.width), max(step_work // PART_WORK, 1))
         is_small = state_vectors * form.kernels.lanes * form.kernels.unit_size <= SMALL_WEIGHTS
         has_groups = samples >= workers * (ROWS_PER_READ if is_small else GROUP_SAMPLES)
+        if self.streams:  # the order of its sums depends on the number of rows, so the samples stay together
+            return Sharing(steps, samples, samples, parts, parts)
         if has_groups or parts == 1 or parts < min(workers, samples // ROWS_PER_READ):
             return Sharing(steps, samples, even_share(samples, GROUP_SAMPLES, workers), 1, workers)
         return Sharing(steps, samples, samples, parts, parts)
@@ -99,8 +104,9 @@ class TiledRecurrent(NativeImplementation, Recurrent):
         packing.checked_weights_zero_points(self, zero_points)
         for matrix in np.split(weights.reshape(self.gates, self.units, -1), [self.src.shape[2]], 2):
             columns = self._in_blocks(matrix, weights.dtype).T
-            depth, no_zero_points = len(columns), np.zeros(round_up(columns.shape[1], form.width), FLOAT32)
-            panels = Panels(form, *columns.shape, round_up(depth, form.per_unit), no_zero_points)
+            depth, count = columns.shape
+            no_zero_points = np.zeros(round_up(count, form.width), FLOAT32)
+            panels = Panels(form, depth, count, round_up(depth, form.per_unit), no_zero_points)
             packed.append((panels, panels.pack(columns)))
         return packing.PackedWeights(self.pack_key, packed)
 
