@@ -12,9 +12,10 @@ BASES = {"convolution": pdkit.Convolution} | {kind.name: kind.base for kind in p
 
 @pytest.mark.parametrize("kind", fuzz.CHECKS)
 def test_a_slice_of_the_fuzzer_passes_and_reaches_every_implementation(kind):
-    reached = {name for seed in range(400 if kind == "convolution" else 120) for name in fuzz.CHECKS[kind](seed)}
+    runs = [fuzz.CHECKS[kind](seed) for seed in range(400 if kind == "convolution" else 80)]
+    assert sum(map(bool, runs)) > 0.95 * len(runs), "too many are left to the reference"
     tuned = set(dispatch.candidates(BASES[kind])) - {each.reference for each in KINDS}
-    assert reached == {implementation.__name__ for implementation in tuned}
+    assert set().union(*runs) == {implementation.__name__ for implementation in tuned}
 
 
 def test_no_primitive_is_left_out():

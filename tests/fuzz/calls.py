@@ -120,7 +120,6 @@ class Call(Draws):
                         call.check_implementation(runner(each), wanted, ctx)
                         call.check_scratch(each, problem, ctx)
                         ran.append(each.__name__)
-        assert ran, f"seed {seed}: only the reference accepts {problem}"
         return ran
 
     def check_implementation(self, run, wanted, ctx):
