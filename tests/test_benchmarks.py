@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import models, report
+from benchmarks import conditions, models, report
 from benchmarks.__main__ import EVERYTHING, PARTS, make_parser
 from benchmarks.measure import ROUNDS, Row, check
+from benchmarks.workloads import GROWING, WORKLOADS
 
 pytestmark = pytest.mark.peers
 ROOT = Path(__file__).parents[1]
@@ -48,11 +49,29 @@ def quick(folder, line, **environment):
         ("core", ["NumPy"]),
         ("new-size", ["first"]),
         ("scaling convolution", ["10x"]),
+        ("grouped-weights", ["float32"]),
         ("busy", ["busy"]),
     ],
 )
 def test_each_part_runs(tmp_path, line, others):
     assert list(quick(tmp_path, line)[1]["summary"]) == others
+
+
+def test_each_primitive_meets_its_peers(tmp_path):
+    output, record = quick(tmp_path, "primitives")
+    assert set(record["summary"]) == {"PyTorch", "ONNX Runtime", "NumPy", "fastest peer"}
+    assert re.findall(r"^(\w+), fastest peer: geomean", output, re.MULTILINE) == [*WORKLOADS, "all"]
+    for row in record["rows"]:
+        _, *peers, fastest = row["seconds"].values()
+        assert fastest == min(peers)
+
+
+def test_each_primitive_can_grow():
+    assert GROWING.keys() == WORKLOADS.keys()
+    for name in GROWING:
+        layer, x, verify = conditions._longer(name, 10, quick=True)
+        assert len(x) == 20
+        verify(layer(x))
 
 
 def test_a_missing_peer_is_reported_and_the_rest_is_drawn(tmp_path):

@@ -29,8 +29,8 @@ from tests.valid_arguments import special_arguments, usual_arguments
 
 API = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
 MODULES = re.findall(r"^## `(pdkit[\w.]*)`$", API, re.MULTILINE)
-# pdkit makes these and hands them out. The last is an enum, which raises what every enum does.
-NOT_FOR_CALLING = {"Context", "Outcome", "Report", "Strategy"}
+# pdkit makes these and hands them out. The rest are enums, which raise what every enum does.
+NOT_FOR_CALLING = {"Context", "Outcome", "Report", "Strategy", "ExecutionMode", "GraphOptimizationLevel"}
 # Bases with no arguments of their own.
 NOT_FOR_CALLING |= {"PrimitiveDescriptor", "Convolution", "GpuConvolutionForward"}
 NOT_FOR_CALLING |= {"GpuConvolutionBackwardData", "GpuConvolutionBackwardWeights"}
@@ -80,7 +80,7 @@ def valid(name, function):
     usual, parameters = usual_arguments(), signature(function).parameters
     required = [key for key, each in parameters.items() if each.default is each.empty and each.kind != each.VAR_KEYWORD]
     arguments = {key: usual[key] for key in required if key in usual} | special_arguments(name)
-    if inspect.ismethod(function) and function.__name__ in ("create", "explain"):  # they pass on what describe takes
+    if hasattr(getattr(function, "__self__", None), "describe") and not name.endswith(".pack"):  # create and explain
         described = inspect.signature(function.__self__.describe).parameters.values()
         arguments = {each.name: each.default for each in described if each.default is not each.empty} | arguments
     missing = [key for key in required if key not in arguments and parameters[key].kind != Parameter.VAR_POSITIONAL]
@@ -117,6 +117,8 @@ def public_calls(module):
             yield name, value
         if is_class and callable(made := call(value, valid(name, value))):
             yield f"{name}()", made
+        if key == "InferenceSession":
+            yield from ((f"a session's {method}", getattr(made, method)) for method in ("run", "explain"))
         if hasattr(value, "of"):
             yield f"{name}.of", value.of
 

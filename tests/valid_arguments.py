@@ -145,6 +145,13 @@ def special_arguments(name):
         case "testing.check_implementation":
             case = importlib.import_module("pdkit.testing").Case("forward", x.shape, w.shape)
             return {"cases": [case], "raise_on_failure": False}
+        case "interop.onnx.InferenceSession":
+            parsed = importlib.import_module("tests.interop.onnx.models").parsed
+            return {"model": parsed("(float[2, 2] src) => (float[2, 2] y) { y = Relu(src) }")}
+        case "a session's run":
+            return {"output_names": None, "input_feed": {"src": states}}
+        case "a session's explain":
+            return {"input_feed": {"src": states}}
         case "interop.torch.convert":
             return {"model": importlib.import_module("torch").nn.Conv1d(1, 1, 1)}
         case "interop.dask.apply":
