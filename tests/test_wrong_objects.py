@@ -96,7 +96,7 @@ def call(function, arguments):
         elif (
             parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
             and key in keywords
-            and parameter.default is parameter.empty
+            and (parameter.default is parameter.empty or key == "state")  # operands follow a recurrent layer's state
         ):
             positional.append(keywords.pop(key))
     return function(*positional, **keywords)

@@ -4,12 +4,13 @@ import copy
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 from onnx import ModelProto
 
+from pdkit._arguments import entries_of, is_one_of
 from pdkit._graph import Program, Step
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx.checks import placed
@@ -72,7 +73,7 @@ class InferenceSession:
         if not isinstance(sess_options, SessionOptions | None):
             raise InvalidArgument(f"sess_options must be pdkit's SessionOptions, not {type(sess_options)}")
         options = copy.deepcopy(sess_options or SessionOptions())
-        if providers and PROVIDER not in str(providers):
+        if entries_of(providers, "providers") and PROVIDER not in str(providers):
             warnings.warn(f"pdkit runs models on the CPU, not with {providers}", stacklevel=2)
         self._load(ModelFiles(model, options.get_session_config_entry(EXTERNAL_FOLDER)), options, algorithm)
 
@@ -80,7 +81,7 @@ class InferenceSession:
         threads = options.intra_op_num_threads
         if not (isinstance(threads, int | np.integer) and threads >= 0):
             raise InvalidArgument(f"intra_op_num_threads must be 0 or more, not {threads!r}")
-        if algorithm not in ALGORITHMS:
+        if not is_one_of(algorithm, ALGORITHMS):
             raise InvalidArgument(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
         self._files, self._options, self._algorithm = files, options, algorithm
         self._stopwatch = Stopwatch()
@@ -218,13 +219,15 @@ class InferenceSession:
 
     def _places(self, output_names: Sequence[str] | None) -> list[int] | None:
         """Where the wanted outputs are among all of them."""
+        if not (output_names is None or (isinstance(output_names, Sized) and np.iterable(output_names))):
+            raise InvalidArgument(f"output_names must be a list of names, or None, not {output_names!r}")
         if output_names is None or len(output_names) == 0:
             return None
         names = [value.name for value in self._outputs]
         if isinstance(output_names, str):
             raise InvalidArgument(f"output_names must be a list, such as [{output_names!r}], or None")
         for name in output_names:
-            if name not in names:
+            if not is_one_of(name, names):
                 raise InvalidArgument(f"the model has no output {name!r}; its outputs are {names}")
         return [names.index(name) for name in output_names]
 

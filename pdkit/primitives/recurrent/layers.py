@@ -144,7 +144,7 @@ class LSTM(_RecurrentLayer):
         state : pair of ndarray
             (h, c) after the last step, with which the next call can go on.
         """
-        if hasattr(state, "shape") and len(state.shape) < 3:
+        if isinstance(getattr(state, "shape", None), tuple) and len(state.shape) < 3:
             raise InvalidArgument(f"an LSTM's state must be the pair (h, c), not one array of shape {state.shape}")
         y, h, c = self._run(x, _pair(state, "an LSTM's state", "(h, c)"), operands, out)
         return y, (h, c)
