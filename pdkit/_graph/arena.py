@@ -19,6 +19,7 @@ class Arena:
 
     def __init__(self) -> None:
         self._blocks: list[Array] = []
+        self.largest_value = 0
 
     def take(self, occupancy: Occupancy, nbytes: int, now: int, until: int) -> tuple[Array, int]:
         """A block and the lowest offset in it that is free at position ``now``, which is then held ``until`` another.
@@ -26,6 +27,8 @@ class Arena:
         The lowest is the likeliest to be in cache. Lists inside ``occupancy`` are replaced, never changed.
         """
         nbytes += -nbytes % ALIGNMENT
+        if nbytes > self.largest_value:
+            self.largest_value = nbytes
         for index, block in enumerate(self._blocks):
             if index == len(occupancy):
                 occupancy.append([])

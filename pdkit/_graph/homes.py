@@ -1,7 +1,7 @@
 """Where values live so that concatenating them along the channels costs nothing.
 
-The producer of a first part runs before the sizes of the others are known. So a program's first run copies, and notes
-those sizes. They hardly ever change, and later recordings put each part in its *home*: its slice of the whole.
+The producer of a first part runs before the sizes of the others are known. So a program's first recording copies, and
+notes those sizes. They hardly ever change, and later recordings put each part in its *home*: its slice of the whole.
 """
 
 import itertools
@@ -34,6 +34,10 @@ NO_HOMES = Homes({}, {})
 
 class OutgrownError(Exception):
     """A value does not fit the home that it was given, so the run must start again without any."""
+
+
+class RehearsedError(Exception):
+    """A first run has noted its concatenations before making any call, and should start again with their homes."""
 
 
 def _already_joined(parts: Sequence[Home | None]) -> Home | None:

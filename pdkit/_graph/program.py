@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdkit._graph import rewrites
-from pdkit._graph.homes import NO_HOMES, Homes, OutgrownError, find_homes
+from pdkit._graph.homes import NO_HOMES, Homes, OutgrownError, RehearsedError, find_homes
 from pdkit._graph.nodes import Graph
 from pdkit._graph.recorder import TaskError, Timings
 from pdkit._graph.runner import Runner
@@ -98,6 +98,9 @@ class Program:
         except OutgrownError:
             self._homes = NO_HOMES
             return runner.run(inputs, NO_HOMES, timings)
+        except RehearsedError:
+            self._homes = find_homes(runner.concatenations, self._schedule.until)
+            return self._run_with(runner, inputs, timings)
         if homes is None and runner.concatenations:
             self._homes = find_homes(runner.concatenations, self._schedule.until)
         return outputs

@@ -50,7 +50,7 @@ class Recorder:
         self.timings: Timings | None = None
         self.concatenations: list[Concatenation] = []
         self._arena, self._occupancy = arena, start.occupancy.copy()
-        self._calls_made = 0
+        self.calls_made = 0
         self.latest_operation: KeptOperation | None = None
 
     def place(self, position: int) -> Place:
@@ -112,13 +112,13 @@ class Recorder:
             self.timings.append((self.task, function, time.perf_counter() - start))
         places = list(map(self.kept, names, results))
         self.calls.append((_compute_again, (function, inputs, places), self.task))
-        self._calls_made += 1
+        self.calls_made += 1
         return places
 
     def catch_up(self) -> None:
         """Make the calls that are waiting, after which the values hold this run's data."""
-        if self._calls_made < len(self.calls):
-            waiting, self._calls_made = self.calls[self._calls_made :], len(self.calls)
+        if self.calls_made < len(self.calls):
+            waiting, self.calls_made = self.calls[self.calls_made :], len(self.calls)
             make_calls(waiting, self.timings)
 
 

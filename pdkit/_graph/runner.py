@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdkit._graph.arena import Arena
-from pdkit._graph.homes import Concatenation, Homes, OutgrownError
+from pdkit._graph.homes import Concatenation, Homes, OutgrownError, RehearsedError
 from pdkit._graph.kinds import MEANINGS, as_results
 from pdkit._graph.known import KnownValues
 from pdkit._graph.lowering.elementwise import copy_out
@@ -24,6 +24,8 @@ from pdkit._runtime import caches
 # Bounds on what a runner remembers. A call holds a few kilobytes, most of them its descriptor's.
 MAX_CALLS = 6000
 MAX_INPUT_SHAPES = 32
+# With a value of this many bytes, recording twice costs less than the memory that copying would touch.
+WORTH_REHEARSING = 8 << 20
 
 
 class Fork(NamedTuple):
@@ -105,8 +107,11 @@ class Runner:
             arrivals.append(recorder.kept(name, value) if isinstance(value, np.ndarray) else owned(value))
         values.update((name, value) for name, value in zip(names, arrivals, strict=False) if name)
         next_fork = _record_tasks(recorder, schedule.tasks, memo)
-        recorder.catch_up()
         self.concatenations += recorder.concatenations
+        is_rehearsal = fork is self._start and next_fork is None and not recorder.calls_made
+        if is_rehearsal and self.concatenations and self._arena.largest_value >= WORTH_REHEARSING:
+            raise RehearsedError
+        recorder.catch_up()
         outputs = [values[name] for name in schedule.graph.outputs] if next_fork is None else []
         return Stretch(arrivals, recorder.calls, next_fork, outputs)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdkit._arrays.dtypes import FLOATS, name_of
 from pdkit._arrays.intake import Array
-from pdkit._graph.lowering import chains, elementwise
+from pdkit._graph.lowering import chains, elementwise, windows
 from pdkit._graph.lowering.calls import Primitive
 from pdkit._graph.lowering.chains import Link
 from pdkit._graph.orders import is_channels_last
@@ -34,6 +34,11 @@ def _run(recorder: Recorder, primitive: Primitive, x: Array, shape: Dims, first:
 
 
 def reduce(recorder: Recorder, x: Array, *, name: str, axes: Dims | None = None, keepdims: bool = False) -> Any:
+    if before := recorder.task.node.before:  # a dequantisation, and only pooling reads 8-bit values
+        is_global = keepdims and reduced_axes(x.shape, axes) == tuple(range(2, x.ndim))
+        if is_global and (pooled := windows.pool(recorder, x, name="avg", kernel=x.shape[2:])) is not None:
+            return pooled
+        x = elementwise.apply(recorder, x, elementwise.links(recorder, before), is_final=False)
     if not _has_floats(x):
         return None
     axes = reduced_axes(x.shape, axes)

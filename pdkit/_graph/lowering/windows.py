@@ -23,7 +23,7 @@ def _run(recorder: Recorder, primitive: Primitive, x: Array, sizes: Dims, is_rou
     """If the kind's result ``is_rounded`` to integers, its links must see those, and so cannot be post-ops."""
     node = recorder.task.node
     shape, channels_last = (*x.shape[:2], *sizes), not is_in_order(x, False) or is_in_order(x, True)
-    if node.before:  # an average's dequantisation, which may as well follow it
+    if node.before:  # the dequantisation of an average or an interpolation, which may as well follow it
         chain = chains.fit(recorder, elementwise.links(recorder, (*node.before, *node.after)), shape, x.dtype)
         if len(chain.rest) > len(node.after):
             return None

@@ -10,7 +10,7 @@ from pdkit._graph.kinds.arithmetic import COMMUTATIVE
 from pdkit._graph.kinds.layers import padding_pairs
 from pdkit._graph.nodes import Node
 from pdkit._graph.rewrites.editor import Change, Editor, Rule
-from pdkit._graph.rewrites.quantized import whole_tensor
+from pdkit._graph.rewrites.quantized import reading_instead, whole_tensor
 
 ELEMENTWISE = ("unary", "binary", "batch_norm", "quantize", "dequantize", "cast")
 _LAYERS = ("conv", "conv_transpose", "integer_conv", "matmul", "integer_matmul")
@@ -90,23 +90,30 @@ def before_conv(root: Node, editor: Editor) -> Change | None:
     return Change([dataclasses.replace(root, inputs=(source.inputs[0], *root.inputs[1:]), before=links)], [source])
 
 
+def _keeps_constants(node: Node, zero: int) -> bool:
+    """Whether each result is a weighted mean of the source's values. Padding that counts has real zeros."""
+    if node.kind == "pool" and zero and node.attributes.get("count_include_pad"):
+        padding, rank = node.attributes.get("padding", 0), len(node.attributes["kernel"])
+        if node.late() or any(map(any, padding_pairs(padding, rank))):
+            return False
+    return node.operation in ("avg", "mean") or node.attributes.get("mode") == "linear"
+
+
 def before_average(root: Node, editor: Editor) -> Change | None:
-    """An average pooling takes over a dequantisation, which it can do last, and so reads the 8-bit values.
+    """An average takes over a dequantisation, which it can do last, and so reads the 8-bit values.
 
-    Valid for one scale and zero point, unless padding counts while that is not 0: its zeros are real ones.
+    Valid for one scale and zero point.
     """
-    source = editor.producers.get(root.inputs[0])
-    if root.operation != "avg" or root.before or source is None or source.kind != "dequantize" or source.after:
+    source = editor.producer(root.inputs[0], "dequantize")
+    parameters = whole_tensor(source, editor)
+    if source is None or parameters is None or root.before or not _keeps_constants(root, parameters.zero):
         return None
-    parameters, padding = whole_tensor(source, editor), root.attributes.get("padding", 0)
-    if parameters is None or any(root.late()):
-        return None
-    pairs = padding_pairs(padding, len(root.attributes["kernel"]))
-    if parameters.zero and root.attributes.get("count_include_pad") and any(map(any, pairs)):
-        return None
-    return Change([dataclasses.replace(root, inputs=source.inputs[:1], before=(as_link(source),))], [source])
+    return Change([dataclasses.replace(reading_instead(root, source.inputs[0]), before=(as_link(source),))])
 
 
-OPERANDS: dict[str, list[Rule]] = {"binary": [quantized_operand]}
+OPERANDS: dict[str, list[Rule]] = {
+    "binary": [quantized_operand],
+    **{kind: [before_average] for kind in ("pool", "resize", "reduce")},
+}
 POST_OPS: dict[str, list[Rule]] = {kind: [after_layer, after_other] for kind in ELEMENTWISE}
-PRE_OPS: dict[str, list[Rule]] = {"conv": [before_conv], "conv_transpose": [before_conv], "pool": [before_average]}
+PRE_OPS: dict[str, list[Rule]] = {"conv": [before_conv], "conv_transpose": [before_conv]}

@@ -100,16 +100,23 @@ def integer_layer(root: Node, editor: Editor) -> Change | None:
     return Change([shaped, layer, Node("binary", layer.outputs + shaped.outputs, root.outputs, {"name": "add"})])
 
 
+def reading_instead(node: Node, x: str) -> Node:
+    """A node of one input with another of the same shape, to which its late attributes then look too."""
+    attributes = dict(node.attributes)
+    for key, late in node.late():
+        shapes = tuple(x if name == node.inputs[0] else name for name in late.shapes)
+        attributes[key] = dataclasses.replace(late, shapes=shapes)
+    return dataclasses.replace(node, inputs=(x,), attributes=attributes)
+
+
 def dequantize_later(root: Node, editor: Editor) -> Change | None:
     """Move or select the 8-bit values, and dequantise the result. Valid for one positive scale, which keeps order."""
     selects = {"pool": root.operation == "max", "resize": root.attributes.get("mode") == "nearest"}
     source = editor.producer(root.inputs[0], "dequantize")
     if source is None or not selects.get(root.kind, True) or whole_tensor(source, editor) is None:
         return None
-    moved = dataclasses.replace(root, inputs=source.inputs[:1], outputs=tuple(map(editor.new_name, root.outputs)))
-    for key, late in root.late():
-        shapes = tuple(source.inputs[0] if name == root.inputs[0] else name for name in late.shapes)
-        moved.attributes = {**moved.attributes, key: dataclasses.replace(late, shapes=shapes)}
+    moved = reading_instead(root, source.inputs[0])
+    moved.outputs = tuple(map(editor.new_name, root.outputs))
     pairs = zip(moved.outputs, root.outputs, strict=True)
     return Change([moved, *(Node("dequantize", (own, *source.inputs[1:]), (final,)) for own, final in pairs if final)])
 
