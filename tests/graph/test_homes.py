@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdkit._graph import Late
+from pdkit._graph import Late, runner
 from tests.graph.sketch import Sketch, assert_close
 
 
@@ -59,3 +59,22 @@ def test_parts_whose_channels_change_still_join_rightly():
     for height in (2, 2, 5, 2):
         inputs = [g.rng.standard_normal((1, 3, height, 900), np.float32)]
         assert_close(program.run(inputs), g.expected(y, b, inputs=inputs))
+
+
+def test_large_parts_have_their_homes_in_the_first_run(monkeypatch):
+    monkeypatch.setattr(runner, "WORTH_REHEARSING", 1000)
+    g = Sketch()
+    x = g.input(g.normal(1, 3, 6, 7))
+    y = g.concat(conv(g, x, 3), conv(g, x, 3), axis=1)
+    program = g.program(y)
+    assert_close(program.run(list(g.feed.values())), g.expected(y))
+    (stretch,) = program._idle[0]._start.branches.values()
+    assert [task.node.kind for _, _, task in stretch.calls] == ["conv", "conv"]
+
+
+def test_shuffled_pixels_go_straight_to_their_home():
+    g = Sketch()
+    x = g.input(g.normal(2, 3, 6, 8))
+    blocks = g.reshape(g.conv(x, g.normal(20, 3, 1, 1), stride=2), shape=(2, 5, 2, 2, 3, 4))
+    shuffled = g.reshape(g.transpose(blocks, axes=(0, 1, 4, 2, 5, 3)), shape=(2, 5, 6, 8))
+    assert copies(g, conv(g, g.concat(shuffled, conv(g, x, 3), axis=1), 13)) == 0

@@ -11,7 +11,9 @@ from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, STORED, DType,
 from pdkit._arrays.intake import Array
 from pdkit._graph.kinds.arithmetic import batch_norm_terms, per_channel
 from pdkit._graph.kinds.integers import along
+from pdkit._graph.lowering.grids import Grid, line_between
 from pdkit._graph.recorder import Recorder
+from pdkit._graph.rewrites.quantized import is_usable_scale
 from pdkit.memory import Dims
 from pdkit.post_ops import ELTWISE, Binary, Eltwise, PostOp, PRelu
 
@@ -49,14 +51,16 @@ class Chain(NamedTuple):
     rest: Sequence[Link]
 
 
-def fit(recorder: Recorder, links: Sequence[Link], shape: Dims, dtype: DType) -> Chain:
-    """The post-ops for values of this shape and type."""
+def fit(recorder: Recorder, links: Sequence[Link], shape: Dims, dtype: DType, is_estimate: bool = False) -> Chain:
+    """The post-ops for values of this shape and type. The last bit of one that ``is_estimate`` means nothing."""
     post_ops: list[PostOp] = []
     operands: list[Array] = []
     done = 0
     while done < len(links):
         link, count = links[done], 2
-        entries = _rounding_trip(recorder, link, links[done + 1], dtype) if done + 1 < len(links) else None
+        entries = _pair(recorder, link, links[done + 1], dtype, is_estimate) if done + 1 < len(links) else None
+        if entries is None and is_estimate and link.kind == "quantize":
+            entries, count = _quantize_estimate(recorder, link, dtype), 1
         if entries is None:
             entries, count = _TRANSLATIONS[link.kind](recorder, link, len(shape), dtype), 1
         if entries is None or not all(broadcasts_to(operand.shape, shape) for operand in entries.operands):
@@ -162,17 +166,40 @@ def _dequantize(recorder: Recorder, link: Link, rank: int, dtype: DType) -> Entr
     return Entries((_binary("sub"), _binary("mul"))[-len(operands) :], operands[::-1], operands[0].dtype)
 
 
-def _rounding_trip(recorder: Recorder, first: Link, second: Link, dtype: DType) -> Entries | None:
-    """Quantising and dequantising again, with one scale and zero point, needs no integers in memory."""
-    if (first.kind, second.kind) != ("quantize", "dequantize") or first.names != second.names or dtype != FLOAT32:
+def _grid(recorder: Recorder, link: Link, dtype: DType) -> Grid | None:
+    """The parameters of a link to or from integers of this type, if they are single constants."""
+    scale, zero = constant_number(recorder, link, 0, 1), constant_number(recorder, link, 1, 1)
+    is_usable = scale and zero is not None and link.arrays[0].dtype == FLOAT32 and name_of(dtype) in _QUANTIZED
+    return Grid(scale, zero, dtype) if is_usable else None
+
+
+def _quantize_estimate(recorder: Recorder, link: Link, dtype: DType) -> Entries | None:
+    grid = _grid(recorder, link, quantized_type(link))
+    if grid is None or dtype != FLOAT32 or not is_usable_scale(link.arrays[0]):
         return None
-    scale, zero = constant_number(recorder, first, 0, 1), constant_number(recorder, first, 1, 1)
-    if not scale or zero is None or first.arrays[0].dtype != dtype or name_of(quantized_type(first)) not in _QUANTIZED:
+    post_ops = [_eltwise("linear", 1 / grid.scale, grid.zero)]
+    if grid.zero % 2:  # adding it first would send ties the other way
+        post_ops = [_eltwise("linear", 1 / grid.scale, 0), _eltwise("round"), _eltwise("linear", 1, grid.zero)]
+    return Entries(post_ops, (), grid.dtype, rounds=True)
+
+
+def _pair(recorder: Recorder, first: Link, second: Link, dtype: DType, is_estimate: bool) -> Entries | None:
+    """Fewer post-ops for quantising and dequantising, or the reverse, than the two need apart."""
+    kinds = first.kind, second.kind
+    if kinds == ("dequantize", "quantize") and name_of(dtype) in BYTES:
+        old, new = _grid(recorder, first, dtype), _grid(recorder, second, quantized_type(second))
+        line = old and new and line_between(old, new)
+        return Entries((_eltwise("linear", *line),), (), quantized_type(second), rounds=True) if line else None
+    if kinds != ("quantize", "dequantize") or first.names != second.names or dtype != FLOAT32:
         return None
-    limits = np.iinfo(quantized_type(first))
-    clip = _eltwise("clip", limits.min - zero, limits.max - zero)
-    post_ops = _binary("div"), clip, _eltwise("round"), _eltwise("linear", scale, 0)
-    return Entries(post_ops, (first.arrays[0].reshape(()),), dtype)
+    if (grid := _grid(recorder, first, quantized_type(first))) is None:
+        return None
+    limits = np.iinfo(grid.dtype)
+    clip = _eltwise("clip", limits.min - grid.zero, limits.max - grid.zero)
+    rounding = clip, _eltwise("round"), _eltwise("linear", grid.scale, 0)
+    if is_estimate and is_usable_scale(first.arrays[0]):  # dividing takes ten times as long
+        return Entries((_eltwise("linear", 1 / grid.scale, 0), *rounding), (), dtype)
+    return Entries((_binary("div"), *rounding), (first.arrays[0].reshape(()),), dtype)
 
 
 _TRANSLATIONS: dict[str, Callable[[Recorder, Link, int, DType], Entries | None]] = {

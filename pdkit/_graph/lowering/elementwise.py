@@ -108,7 +108,7 @@ def copy(recorder: Recorder, source: Array, target: Array) -> None:
     """Between arrays of one shape and type."""
     # NumPy is slow to transpose, and quick with whole rows.
     has_rows = source.strides[-1:] == target.strides[-1:] == (source.itemsize,)
-    if _is_worth_a_plan(source, 8 if has_rows else 1):
+    if _is_worth_a_plan(source, 4 if has_rows else 1):
         call(recorder, Primitive(ElementwiseOperation, ()), (source,), (), target)
     else:
         recorder.call(np.copyto, target, source)

@@ -57,12 +57,12 @@ def integer_layer(
         links.insert(0, Link("quantize", {}, (y_scale, y_zero), (given.y_scale, given.y_zero)))
     dtype = FLOAT32 if scales else INT32
     result = _result_parameters(recorder, links[-1]) if links and scales else None
-    chain = chains.fit(recorder, links[:-1], shape, dtype)
+    chain = chains.fit(recorder, links[:-1], shape, dtype, is_estimate=bool(scales))
     if result is not None and not chain.rest and chain.dtype == FLOAT32:
         scales["dst"], zeros["dst"] = np.array(result[0], np.float32), np.array(result[1])
         chain = chain._replace(dtype=chains.quantized_type(links[-1]))
     else:
-        chain = chains.fit(recorder, links, shape, dtype)
+        chain = chains.fit(recorder, links, shape, dtype, is_estimate=bool(scales))
 
     values = None if recorder.is_constant(x_zero) else Values(scales, zeros)
     options = Options(scales=scales, zero_points=zeros)

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from pdkit._graph.kinds import movement
 from pdkit._graph.lowering.elementwise import copy
 from pdkit._graph.orders import is_channels_last, is_same_memory
 from pdkit._graph.recorder import Recorder
-from pdkit.memory import Dims
 
 
 def reshape(recorder: Recorder, x: Array, *, shape: tuple[int | None, ...]) -> Array:
@@ -25,16 +23,11 @@ def reshape(recorder: Recorder, x: Array, *, shape: tuple[int | None, ...]) -> A
     with contextlib.suppress(ValueError):
         return x.reshape(sizes, copy=False)
     name, sizes = recorder.task.node.outputs[0], np.broadcast_to(False, x.shape).reshape(sizes).shape
-    # Shuffling channels or pixels splits whole axes, so the copy can go straight to the order that is wanted next.
-    channels_last = name in recorder.schedule.images and _splits(sizes, x.shape)
+    # If only pixels are shuffled, the copy can go straight to the order that is wanted next.
+    channels_last = name in recorder.schedule.images and len(sizes) > 2 and sizes[:2] == x.shape[:2]
     result = recorder.allocate(name, sizes, x.dtype, channels_last)
     copy(recorder, x, result.reshape(x.shape, copy=False))
     return result
-
-
-def _splits(coarse: Dims, fine: Dims) -> bool:
-    """Whether ``fine`` has a boundary between axes on each side of the channels of an image of shape ``coarse``."""
-    return len(coarse) > 2 and {coarse[0], coarse[0] * coarse[1]} <= {1, *itertools.accumulate(fine, operator.mul)}
 
 
 def _whole_parts(recorder: Recorder, parts: tuple[Array, ...]) -> list[tuple[str, int]]:

@@ -24,9 +24,12 @@ def _run(recorder: Recorder, primitive: Primitive, x: Array, sizes: Dims, is_rou
     node = recorder.task.node
     shape, channels_last = (*x.shape[:2], *sizes), not is_in_order(x, False) or is_in_order(x, True)
     if node.before:  # the dequantisation of an average or an interpolation, which may as well follow it
-        chain = chains.fit(recorder, elementwise.links(recorder, (*node.before, *node.after)), shape, x.dtype)
-        if len(chain.rest) > len(node.after):
+        # The averages are no integers, so the dequantisation must not be paired with what follows it.
+        first = chains.fit(recorder, elementwise.links(recorder, node.before), shape, x.dtype)
+        if first.rest:
             return None
+        chain = chains.fit(recorder, elementwise.links(recorder, node.after), shape, first.dtype, is_estimate=True)
+        chain = chain._replace(post_ops=first.post_ops + chain.post_ops, operands=first.operands + chain.operands)
     elif is_rounded:
         chain = chains.Chain((), [], x.dtype, elementwise.links(recorder, node.after))
     else:

@@ -69,8 +69,8 @@ def after_layer(root: Node, editor: Editor) -> Change | None:
 
 
 def after_other(root: Node, editor: Editor) -> Change | None:
-    """Join another primitive, or another element-wise node."""
-    return _join(root, editor, _OTHER_HOSTS + ELEMENTWISE)
+    """Join another primitive, or failing that, another element-wise node."""
+    return _join(root, editor, _OTHER_HOSTS) or _join(root, editor, ELEMENTWISE)
 
 
 def _is_cheap(node: Node, editor: Editor) -> bool:

@@ -56,6 +56,14 @@ def bound(root: Node, editor: Editor) -> Change | None:
     return Change([Node("unary", (x,), root.outputs, {"name": "clip", "alpha": low, "beta": high})])
 
 
+def from_constant(root: Node, editor: Editor) -> Change | None:
+    """c − x is a function of x alone, which can follow whatever makes x."""
+    number, x = root.inputs
+    if root.operation != "sub" or (value := _float_scalar(number, x, editor)) is None or math.isinf(value):
+        return None
+    return Change([Node("unary", (x,), root.outputs, {"name": "linear", "alpha": -1, "beta": value})])
+
+
 def two_clips(root: Node, editor: Editor) -> Change | None:
     """Valid if their ranges meet."""
     match = find(("clip", ("clip", "x")), root, editor)
@@ -157,7 +165,7 @@ def group_norm(root: Node, editor: Editor) -> Change | None:
 
 
 RULES: dict[str, list[Rule]] = {
-    "binary": [square, bound, swish, hard_swish, mish, gelu, norm],
+    "binary": [square, bound, from_constant, swish, hard_swish, mish, gelu, norm],
     "unary": [two_clips],
     "reshape": [group_norm],
 }

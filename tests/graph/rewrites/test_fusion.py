@@ -76,3 +76,14 @@ def test_a_narrowing_cast_still_rounds():
     y = g.cast(g.cast(y, dtype=np.dtype(np.float16)), dtype=np.dtype(np.float32))
     (result,) = g.program(y).run(list(g.feed.values()))
     assert np.array_equal(result, result.astype(np.float16))
+
+
+def test_a_norm_is_preferred_to_an_element_wise_host():
+    g = Sketch()
+    x, gain = g.input(g.normal(1, 8, 6)), g.input(g.normal(1, 8, 1))
+    assert g.check(g.mul(g.add(gain, 1), g.group_norm(x))) == ["add", "group_norm+mul"]
+
+
+def test_a_constant_less_a_result_is_a_link():
+    g = Sketch()
+    assert g.check(g.sub(1, g.logistic(block(g)[1]))) == ["conv+logistic+linear"]

@@ -77,3 +77,26 @@ def test_dynamic_quantisation_follows_each_run(kind):
     for shift in (0, 2, -1):
         inputs = [g.feed["input0"] + shift]
         assert np.array_equal(program.run(inputs)[0], g.expected(y, inputs=inputs)[0])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("scale", [0.013, 0.04, 0.02 / 3, 0.0571, -0.03])
+def test_requantising_is_exact_for_every_value(dtype, scale):
+    g = Sketch()
+    x = g.dequantize(g.input(np.arange(256).astype(dtype)), np.float32(0.02), dtype(11))
+    assert g.check(g.quantize(x, np.float32(scale), np.uint8(101))) == ["dequantize+quantize"]
+
+
+@pytest.mark.parametrize(("axes", "keepdims"), [((2, 3), True), ((2, 3), False), ((1,), True)])
+def test_a_mean_reads_the_integers(axes, keepdims):
+    g = Sketch()
+    x = g.dequantize(g.input(g.integers(np.uint8, 2, 8, 7, 7)), *X)
+    assert g.check(g.reduce(x, name="mean", axes=axes, keepdims=keepdims)) == ["dequantize+mean"]
+
+
+@pytest.mark.parametrize("zero", [100, 101])
+def test_an_interpolation_reads_the_integers_and_rounds_ties_to_even(zero):
+    g = Sketch()
+    x = g.dequantize(g.input(g.integers(np.uint8, 1, 8, 30)), np.float32(0.25), np.uint8(99))
+    y = g.resize(x, mode="linear", positions=(None, None, np.arange(58) / 2))
+    assert g.check(g.quantize(y, np.float32(0.25), np.uint8(zero))) == ["dequantize+resize+quantize"]
