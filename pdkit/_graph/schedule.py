@@ -91,7 +91,8 @@ class Schedule:
             origins = map(self.sliced_from.get, node.inputs if node.kind == "concat" else ())
             for name in filter(None, (*node.outputs, *node.reads(), *origins)):
                 if name not in self.until:
-                    self.until[name] = task.position
+                    # Results that start a stretch are placed at the next position, and may be views of the inputs.
+                    self.until[name] = task.position + (task.role is Role.SIZED_BY_DATA)
                     task.last_reads.append(name)
             if node.kind in VIEWS:
                 self.until[node.inputs[0]] = max(self.until[name] for name in (node.inputs[0], *node.outputs) if name)

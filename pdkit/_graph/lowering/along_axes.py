@@ -94,7 +94,7 @@ def group_norm(
 ) -> Any:
     if not (_has_floats(x) and x.ndim > 1 and 0 <= eps < math.inf):
         return None
-    if any(each is not None and each.shape != x.shape[1:2] for each in (weight, bias)):
+    if x.shape[1] % (groups or 1) or any(each is not None and each.shape != x.shape[1:2] for each in (weight, bias)):
         return None
     settings = Settings(eps, is_grouped=True, groups=groups or x.shape[1])
     return _run(recorder, Primitive(NormalizationOperation, settings, (weight, bias)), x, x.shape)

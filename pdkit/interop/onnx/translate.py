@@ -67,7 +67,7 @@ class Translator:
         scope = _Scope({"": ""}, opsets_of(self._model), {})
         return self.builder.graph(self._body(self._model.graph, scope, fed))
 
-    def _body(self, graph: GraphProto, scope: _Scope, fed: Collection[str]) -> Body:
+    def _body(self, graph: GraphProto, scope: _Scope, fed: Collection[str] = ()) -> Body:
         """A graph, whose names are added to ``scope``."""
         builder, own = self.builder, self._initializers(graph, fed)
         inputs = []
@@ -187,7 +187,7 @@ class Translator:
                 return tuple(text.decode() for text in attribute.strings)
             case AttributeProto.GRAPH:
                 inner = dataclasses.replace(scope, values=ChainMap({}, scope.values))
-                return self._body(attribute.g, inner, fed=[value.name for value in attribute.g.input])
+                return self._body(attribute.g, inner)
         value = helper.get_attribute_value(attribute)
         return tuple(value) if isinstance(value, list) else value
 

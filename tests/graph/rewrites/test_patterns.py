@@ -86,3 +86,9 @@ def test_group_norm_by_way_of_instance_norm(batch, shape):
     grouped = g.group_norm(g.reshape(x, shape=(None, 2, -1)), np.ones(2, np.float32), np.zeros(2, np.float32))
     y = g.reshape(grouped, shape=shape or Late(tuple, values=(g.shape(x),)))
     assert g.check(g.mul(y, g.normal(8 if shape is None else shape[1], 1, 1)))[-1] == "group_norm+mul"
+
+
+def test_instance_norm_over_groups_that_cut_through_channels():
+    g = Sketch()
+    x = g.input(g.normal(2, 3, 4, 4))
+    g.check(g.reshape(g.group_norm(g.reshape(x, shape=(None, 2, -1))), shape=Late(tuple, values=(g.shape(x),))))

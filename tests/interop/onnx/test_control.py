@@ -42,6 +42,25 @@ def test_a_loop_whose_state_grows_ends_by_count_or_condition(count, limit):
     assert_agrees(parsed(GROWING, two=np.int64(2)), feed)
 
 
+def test_a_loop_that_never_runs_gives_each_state_as_it_came():
+    text = """(float[N] a, float[N] b, int64 count) => (y, z) {
+        y, z = Loop(count, "", b, a) <body = step (int64 index, bool going, float[N] p, float[N] q)
+            => (going, float[N] r, float[N] s) { r = Add(p, q)  s = Neg(q) }> }"""
+    session = runtime.InferenceSession(parsed(text))
+    for seed in range(2):
+        a, b = normal(2, 4000, seed=seed)  # too large to keep memory of their own
+        assert_results(session.run(None, {"a": a, "b": b, "count": np.array(0)}), [b, a], 0)
+
+
+def test_an_old_files_branch_lists_its_initializers_as_inputs():
+    text = """(bool flag, float[2] x) => (y) { y = If(flag) <
+        then_branch = yes (float[2] k = {1, 2}) => (float[2] a) { a = Add(x, k) },
+        else_branch = no () => (float[2] b) { b = Neg(x) }> }"""
+    model = parsed(text, 8)
+    model.ir_version = 3
+    assert_agrees(model, {"flag": np.array(True), "x": normal(2)})
+
+
 def test_a_loop_with_no_condition_ignores_the_bodys():
     text = """(int64 count) => (all) { all = Loop(count, "") <body = step (int64 index, bool going)
         => (bool more, int64 each) { more = Constant<value = bool {0}>()  each = Identity(index) }> }"""
