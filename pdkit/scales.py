@@ -57,7 +57,8 @@ def _values(values: ArrayLike | None, scale: Scale | None, name: str, count: int
     if scale is None:
         return _ONES
     array = as_array(values, name)
-    if isinstance(values, np.ndarray) and array.dtype != scale.dtype and as_dtype(array.dtype) != scale.dtype:
+    allowed = scale.dtype, FLOAT32  # ``ctx.scales`` has float32, whatever the Scale's type
+    if isinstance(values, np.ndarray) and array.dtype not in allowed and as_dtype(array.dtype) not in allowed:
         raise InvalidArgument(f"{name} has type {array.dtype}, and its Scale says {scale.dtype}")
     if array.size < count:
         raise InvalidArgument(f"{name} has {array.size} values, and needs {count}")
@@ -172,7 +173,7 @@ def precompute_scales(
     scratchpad
         The call's ``ctx.scratchpad``.
     src, weights : array_like or None
-        The values of the two scales.
+        The values of the two scales. An array has its ``Scale``'s type, or float32 as in ``ctx.scales``.
     *form
         ``oc, attr``, or ``ic, oc, per_ic, per_oc, attr`` where scales may follow input channels too. Then ``weights``
         has a row for each group of input channels, and the result has a row for each input channel.

@@ -123,8 +123,8 @@ def fold_axes(result: Any, source: Any, operands: Sequence[Any], channel_axis: i
 def fold_runs(runs: list[Run]) -> Folded:
     """The runs as the width, the channels, the height, the depth and the image, in that order."""
     width, channels, height, depth, image = (runs + [NO_RUN] * 5)[:5]
-    axes, sizes = zip(image, channels, depth, height, width, strict=True)
-    return Folded(axes, sizes, runs[5:])
+    five = image, channels, depth, height, width
+    return Folded(tuple([run.axis for run in five]), tuple([run.size for run in five]), runs[5:])
 
 
 def _partner(width: Run, others: list[Run], source_strides: Dims) -> Run:

@@ -110,7 +110,7 @@ def test_8_bit_states_follow_pdkit_rnn(implementation):
         ({}, {"state": np.ones((2, 5))}, r"the pair \(h, c\)"),
         ({}, {"state": (np.ones((3, 5)), None)}, r"hidden has shape \(3, 5\), and this problem needs \(2, 5\)"),
         ({}, {"x": X[:8]}, r"out has shape \(9, 2, 5\)"),
-        ({"scales": {"src": 1, "weights": 1}}, {}, "floats with no scales"),
+        ({"scales": {"src": 1, "weights": 1}}, {}, "are for int8 weights, and these are float"),
         (CODES | {"scales": None}, {"x": X.astype("u1")}, r"with scales for \[\]"),
         (CODES | {"zero_points": {"weights": 1}}, {"x": X.astype("u1")}, "no zero point"),
         (CODES | {"zero_points": {"src": 256}}, {"x": X.astype("u1")}, "from 0 to 255"),
@@ -125,6 +125,23 @@ def test_bad_input_is_refused_with_nothing_written(keywords, call, message):
     with pytest.raises(pdkit.InvalidArgument, match=message):
         pdkit.LSTM(**{"w_ih": W_IH, "w_hh": W_HH} | keywords)(**{"x": X, "out": out} | call)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"scales": {"src": 1, "weights": -1}}, "positive and finite"),
+        ({"scales": {"src": 1, "weights": [1, 2]}}, "or 20 values"),
+        ({"scales": {"src": 1, "weights": 1, "dst": [1, 2]}}, "or 5 values"),
+        ({"scales": {"weights": 1}}, r"with scales for \['weights'\]"),
+        ({"zero_points": {"src": 256}}, "from 0 to 255"),
+        ({"zero_points": {"weights": 1}}, "no zero point"),
+        ({"dtype": "i8"}, "cannot be int64"),
+    ],
+)
+def test_a_layer_that_could_never_run_is_refused_at_once(keywords, message):
+    with pytest.raises(pdkit.InvalidArgument, match=message):
+        pdkit.LSTM(**CODES | keywords)
 
 
 def test_layers_own_their_weights_and_pickle():

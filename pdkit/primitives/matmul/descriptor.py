@@ -1,5 +1,6 @@
 """The descriptor of a matrix product."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,10 +16,12 @@ from pdkit._framework import verbose
 from pdkit._framework.constants import Constants, Values
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit._framework.epilogue import Epilogue, described_bias
-from pdkit.attributes import Attributes, changed_attributes, checked_attributes
+from pdkit._framework.scratchpad import Scratchpad
+from pdkit.attributes import Attributes, Scale, changed_attributes, checked_attributes
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, checked_desc, dense_desc
 from pdkit.primitives.convolution.data_directions import default_result_type
+from pdkit.scales import book_precomputed_scales, precompute_scales
 
 
 class MatMul(PrimitiveDescriptor):
@@ -94,6 +97,8 @@ class MatMul(PrimitiveDescriptor):
         for name in unknown:
             raise InvalidArgument(f"{self.name} has no argument {name!r}; its tensors are src, weights, bias, dst")
         src, weights, attr = _in_c_order(src, "src"), _in_c_order(weights, "weights"), checked_attributes(attr)
+        if attr.pre_ops:
+            raise InvalidArgument("only a convolution takes pre_ops")
         shape = product_shape(src.shape, weights.shape, "src", "weights")
         accumulator = _accumulator_for(src.dtype, weights.dtype)
         group = _checked_group(attr, src, weights)
@@ -140,9 +145,7 @@ class MatMul(PrimitiveDescriptor):
         table, shape = as_array(value, name), (self.columns, self.depth // self.group)
         if table.shape != shape:
             raise InvalidArgument(f"{name} has shape {table.shape}, and groups of {self.group} need {shape}")
-        scales = checked_scales(table.ravel(), name, table.size).reshape(shape).T.ravel()
-        scales.flags.writeable = False
-        return scales
+        return _group_by_group(checked_scales(table.ravel(), name, table.size), *shape)
 
     def _bind(self, arrays: Mapping[str, Array], values: Values, packed: Any) -> Constants:
         constants = super()._bind(arrays, values, packed)
@@ -170,10 +173,11 @@ def product_shape(left: Dims, right: Dims, left_name: str, right_name: str) -> D
         raise InvalidArgument(f"{both} must have at least 2 axes each")
     if left[-1] != right[-2]:
         raise InvalidArgument(f"{both} cannot be multiplied: {left[-1]} columns meet {right[-2]} rows")
-    try:
-        return (*np.broadcast_shapes(left[:-2], right[:-2]), left[-2], right[-1])
-    except ValueError:
-        raise InvalidArgument(f"{both} have leading axes that do not broadcast") from None
+    # np.broadcast_shapes stops at 32 axes, and arrays may have 64.
+    pairs = list(itertools.zip_longest(left[-3::-1], right[-3::-1], fillvalue=1))[::-1]
+    if any(1 not in pair and pair[0] != pair[1] for pair in pairs):
+        raise InvalidArgument(f"{both} have leading axes that do not broadcast")
+    return (*[second if first == 1 else first for first, second in pairs], left[-2], right[-1])
 
 
 def column_magnitudes(weights: Array, zero_points: Array | None) -> Array:
@@ -181,6 +185,16 @@ def column_magnitudes(weights: Array, zero_points: Array | None) -> Array:
     centered = np.subtract(weights, 0 if zero_points is None else zero_points, dtype=np.int16)
     sums = np.abs(centered, out=centered).sum(-2, np.int64)
     return np.asarray(sums.max(tuple(range(sums.ndim - 1)), initial=0))
+
+
+def _group_by_group(scales: Array, columns: int, groups: int) -> Array:
+    """The table that kernels read. It has a row for each group, since one for each input would dwarf the weights."""
+    described, scratchpad = {"weights": Scale(per_channel=True)}, Scratchpad()
+    book_precomputed_scales(scratchpad, described, scales.size, transpose=True)
+    room = scratchpad.grant(np.empty(scratchpad.nbytes, np.uint8))
+    table = precompute_scales(room, None, scales, columns, groups, True, True, described, transpose=True)[: scales.size]
+    table.flags.writeable = False
+    return table
 
 
 def _in_c_order(desc: object, name: str) -> MemoryDesc:

@@ -13,7 +13,7 @@ from pdkit.primitives.one_source import OneSource, axes_field, axes_in, checked_
 
 def checked_eps(eps: Any) -> float:
     eps = eps.item() if getattr(eps, "shape", None) == () and hasattr(eps, "item") and not hasattr(eps, "mask") else eps
-    if not (isinstance(eps, numbers.Real) and 0 <= eps <= 1e300):
+    if not (isinstance(eps, numbers.Real) and eps <= 1e300 and not eps < 0):
         raise InvalidArgument(f"eps must be a finite number that is not negative, not {eps!r}")
     return float(eps)
 

@@ -98,7 +98,7 @@ class Recurrent(PrimitiveDescriptor):
             raise InvalidArgument("a GRU has no memory beside its hidden state")
         attr, gates = checked_attributes(attr), GATES[cell]
         units = _units_of(checked_desc(src, "src").shape, checked_desc(weights, "weights").shape, gates)
-        is_quantized = _check_types(src, weights, attr)
+        is_quantized = check_types(src, weights, attr)
 
         def in_c_order(shape: Dims, dtype: DType) -> MemoryDesc:
             return dense_desc(shape, dtype, src.device)
@@ -170,7 +170,7 @@ def _units_of(src: Dims, weights: Dims, gates: int) -> int:
     return units
 
 
-def _check_types(src: MemoryDesc, weights: MemoryDesc, attr: Attributes) -> bool:
+def check_types(src: MemoryDesc, weights: MemoryDesc, attr: Attributes) -> bool:
     """Returns whether the problem is an 8-bit one."""
     if attr.pre_ops:
         raise InvalidArgument("only a convolution takes pre_ops")

@@ -61,9 +61,10 @@ class _RecurrentLayer(Layer):
         if getattr(bias, "ndim", None) == 1:
             raise InvalidArgument(f"bias has shape {bias.shape}, and must be the pair (b_ih, b_hh)")
         parameters = joined_parameters(self._kind.cell, w_ih, w_hh, *_pair(bias, "bias", "(b_ih, b_hh)"))
-        self._own(
-            self._kind(reverse, Options(post_ops, dtype, implementation, extras, scales, zero_points), parameters)
-        )
+        options = Options(post_ops, dtype, implementation, extras, scales, zero_points)
+        operation = self._kind(reverse, options, parameters)
+        operation.check_parameters()
+        self._own(operation)
 
     def _constructor_keywords(self) -> dict[str, Any]:
         operation = self._operation

@@ -6,14 +6,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pdkit._arguments import as_flag
-from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, is_integer, name_of, promote, real_for
+from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, INT32, STORED, is_integer, name_of, promote, real_for
 from pdkit._arrays.intake import Array, as_array
+from pdkit._arrays.parameters import checked_scales, checked_zero_points
 from pdkit._framework.axes import axes_for
 from pdkit._framework.operation import Arrays, Operation, Route
+from pdkit._framework.options import describe_quantization
 from pdkit._framework.plan import Port
+from pdkit.attributes import Attributes
 from pdkit.errors import InvalidArgument
 from pdkit.memory import dense_desc
-from pdkit.primitives.recurrent.descriptor import GATES, Recurrent, result_type
+from pdkit.primitives.recurrent.descriptor import GATES, Recurrent, check_types, result_type
+
+UINT8 = np.dtype(np.uint8)
 
 
 def joined_parameters(cell: str, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None) -> tuple[Array, Any]:
@@ -46,6 +51,23 @@ class RecurrentOperation(Operation):
 
     def checked_settings(self, settings: Any) -> Hashable:
         return as_flag(settings, "reverse")
+
+    def check_parameters(self) -> None:
+        """Refuse early what no input could make right."""
+        weights, options = self.parameters["weights"], self.options
+        if options.dtype is not None and name_of(options.dtype) not in STORED:
+            raise InvalidArgument(f"the result cannot be {options.dtype}; choose from {', '.join(STORED)}")
+        if not (options.scales or options.zero_points):
+            return
+        attr = Attributes(**describe_quantization(*options.quantization_keys()))
+        if name_of(weights.dtype) != "int8":
+            raise InvalidArgument(f"scales and zero points are for int8 weights, and these are {weights.dtype}")
+        check_types(dense_desc((), UINT8, "cpu"), dense_desc(weights.shape, weights.dtype, "cpu"), attr)
+        counts = {"src": 1, "weights": len(weights), "dst": len(weights) // GATES[self.cell]}
+        for key, values in options.scales.items():
+            checked_scales(values, f"scales[{key!r}]", counts[key])
+        for key, values in options.zero_points.items():
+            checked_zero_points(values, f"zero_points[{key!r}]", counts[key], UINT8 if key == "src" else INT32)
 
     def route(self, inputs: Arrays, operands: Sequence[Array], outs: Arrays, reuses_weights: bool) -> Route:
         (x, *states), (weights, bias), axes = inputs, self.parameters.values(), axes_for(3)

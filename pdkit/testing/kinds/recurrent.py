@@ -130,9 +130,9 @@ def _clear_of_ties(problem: Any, draw: Callable[[int], Arguments], seed: int) ->
 def _states(problem: Any, arguments: Arguments, sign: int) -> Any:
     """The codes of each step's hidden state, with their scale nudged up or down."""
     scale = arguments["scales"]["src"] * np.float32(1 + sign * _NUDGE)
-    tables = {"scales": {"src": scale, "weights": arguments["scales"]["weights"]}}
+    tables: dict[str, Any] = {"scales": {"src": scale, "weights": arguments["scales"]["weights"]}}
     tables["zero_points"] = {key: value for key, value in arguments["zero_points"].items() if key == "src"}
-    described = {name: {key: getattr(problem.attr, name)[key] for key in table} for name, table in tables.items()}
+    described: Any = {name: {key: getattr(problem.attr, name)[key] for key in table} for name, table in tables.items()}
     plain = ReferenceRecurrent(
         **problem.inputs, cell=problem.cell, reverse=problem.reverse, attr=Attributes(**described)
     )

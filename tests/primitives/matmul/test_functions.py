@@ -17,6 +17,7 @@ SHAPES = [
     ((5,), (2, 5, 3)),
     ((2, 4, 5), (5,)),
     ((2, 1, 4, 5), (3, 5, 6)),
+    ((2, *[1] * 40, 4, 5), (3, 5, 6)),
     ((0, 5), (5, 7)),
     ((4, 0), (0, 7)),
     ((4, 5), (5, 0)),
@@ -85,6 +86,24 @@ def test_layers_and_descriptors_pickle():
     same_layer, same_pd = pickle.loads(stored)
     assert_same(same_layer(x), layer(x))
     assert_same(same_pd(src=x, packed=same_pd.pack(w.T, None)), x @ w.T)
+
+
+@pytest.mark.parametrize("implementation", [None, ReferenceMatMul])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize(("columns", "groups"), [(1, 1), (1, 3), (5, 1), (70, 3)])
+def test_a_descriptor_takes_grouped_scales_of_any_type(columns, groups, dtype, implementation):
+    rng = np.random.default_rng(5)
+    x, w = small_integers(rng, (3, 6)), small_integers(rng, (6, columns), "i1")
+    scales = rng.integers(1, 9, (columns, groups)).astype(dtype)
+    attr = pdkit.Attributes(scales={"weights": pdkit.Scale(True, dtype, (6 // groups,))})
+    pd = pdkit.MatMul.create(src=MemoryDesc.of(x), weights=MemoryDesc.of(w), attr=attr, implementation=implementation)
+    assert_same(pd(src=x, weights=w, scales={"weights": scales}), x @ (w * scales.T.repeat(6 // groups, 0)))
+
+
+def test_only_a_convolution_takes_pre_ops():
+    attr = pdkit.Attributes(pre_ops=[pdkit.Eltwise("relu")])
+    with pytest.raises(pdkit.InvalidArgument, match="pre_ops"):
+        pdkit.MatMul.create(src=MemoryDesc.of(A), weights=MemoryDesc.of(B), attr=attr)
 
 
 def test_8_bit_weights_stay_small():
