@@ -10,6 +10,7 @@ from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit._framework.operation import Arrays, Operation, Route
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, checked_desc
+from pdkit.primitives.wide_integers import watching_source
 
 
 def check_rank(shape: Dims, name: str) -> None:
@@ -47,4 +48,5 @@ class ImageOperation(Operation):
         problem, sizes = self.problem_for(src.shape[2:])
         dst = self.describe_result(out, src, (*src.shape[:2], *sizes), dtype, axes)
         problem.update(src=src, dst=dst, attr=self.attributes(operands, dst.shape, src, axes))
-        return Route(self.kind.create(**problem, implementation=self.options.implementation), axes)
+        descriptor = self.kind.create(**problem, implementation=self.options.implementation)
+        return watching_source(Route(descriptor, axes), x)

@@ -15,7 +15,7 @@ from pdkit._framework.options import Options
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, as_dims
 from pdkit.post_ops import PostOp
-from pdkit.primitives.convolution import wide_integers
+from pdkit.primitives.convolution import integer_bounds
 from pdkit.primitives.convolution.axes import axes_of, check_channels, source_of_gradient
 from pdkit.primitives.convolution.geometry import check_shape
 from pdkit.primitives.convolution.operations import (
@@ -104,7 +104,7 @@ def _through_border(operation: DataGradientOperation, diff_dst: Any, out: Any) -
     options = options._replace(dtype=real_for(common))
     padded = call(DataGradientOperation, settings, options, (diff_dst,), (w, None), (None,))
     if common == FLOAT64 and is_integer(diff_dst.dtype) and is_integer(w.dtype):
-        wide_integers.check_folding(border.fold, axes.inward(padded))
+        integer_bounds.check_folding(border.fold, axes.inward(padded))
     folded = axes.outward(border.fold(axes.inward(as_data(padded, "the gradient"))))
     if target is not None:
         target[...] = folded
@@ -273,6 +273,6 @@ def conv_transpose_backward_weights(
     diff_weights = as_data(_weight_gradient(settings, Options((), dtype, implementation, extras), diff_dst, x)[0], "w")
     inward = axes_of("diff_dst", diff_dst.shape, shape, channel_axis).inward(diff_dst)
     if is_integer(x.dtype):
-        wide_integers.check_channel_sums(inward)
+        integer_bounds.check_channel_sums(inward)
     diff_bias = inward.sum((0, *range(2, inward.ndim)), FLOAT64)
     return returned(diff_weights, x), returned(diff_bias.astype(diff_weights.dtype), x)

@@ -15,7 +15,8 @@ from pdkit._framework.layouts import conformed
 from pdkit._framework.operation import Arrays, Operation, Route
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, as_dims, dense, dense_desc
-from pdkit.primitives.convolution import wide_integers
+from pdkit.primitives import wide_integers
+from pdkit.primitives.convolution import integer_bounds
 from pdkit.primitives.convolution.axes import axes_of, check_channels, source_of_gradient
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
 from pdkit.primitives.convolution.base import ALGORITHMS, convolutions_of
@@ -161,7 +162,7 @@ class _DataOperation(_ConvolutionOperation):
         if not wide_integers.could_round(x.dtype, weights.dtype, math.prod(weights.shape), has_integer_bias):
             return route
         is_forward = self.kind is ConvolutionForward
-        check = functools.partial(wide_integers.check_filters, name, self.window.groups, is_forward, has_integer_bias)
+        check = functools.partial(integer_bounds.check_filters, name, self.window.groups, is_forward, has_integer_bias)
         return wide_integers.with_check(route, name, check)
 
     def packing_key(self, descriptor: Any) -> Hashable:
@@ -253,4 +254,4 @@ class WeightGradientOperation(_ConvolutionOperation):
         route = Route(descriptor, axes, prepare)
         if not wide_integers.could_round(x.dtype, diff_dst.dtype, math.prod(diff_dst.shape)):
             return route
-        return wide_integers.with_check(route, "src", wide_integers.check_gradients)
+        return wide_integers.with_check(route, "src", integer_bounds.check_gradients)

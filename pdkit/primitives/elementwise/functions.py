@@ -17,6 +17,7 @@ from pdkit._framework.options import Options
 from pdkit.memory import dense
 from pdkit.post_ops import PostOp
 from pdkit.primitives.elementwise.descriptor import Elementwise
+from pdkit.primitives.wide_integers import watching_source
 
 
 class ElementwiseOperation(Operation):
@@ -34,7 +35,10 @@ class ElementwiseOperation(Operation):
         if name_of(own_type) not in STORED and (options.post_ops or dst.dtype != own_type):
             src = dense(src, dtype=np.dtype(np.uint8) if own_type.kind == "b" else FLOAT64)
         attr = self.attributes(operands, x.shape, src, axes)
-        return Route(Elementwise.create(src=src, dst=dst, attr=attr, implementation=options.implementation), axes)
+        descriptor = Elementwise.create(src=src, dst=dst, attr=attr, implementation=options.implementation)
+        route = Route(descriptor, axes)
+        # A narrower type than float64 is the caller's own choice to round.
+        return watching_source(route, x) if dst.dtype == FLOAT64 else route
 
 
 def elementwise(

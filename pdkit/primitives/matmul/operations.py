@@ -1,9 +1,10 @@
 """From the arguments of ``matmul`` and ``Linear`` to the descriptor."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from pdkit._arrays.dtypes import BYTES, INT32, STORED, DType, name_of, promote
+from pdkit._arrays.dtypes import BYTES, INT32, STORED, DType, is_integer, name_of, promote
 from pdkit._arrays.intake import Array
 from pdkit._arrays.parameters import checked_scales, checked_zero_points
 from pdkit._framework.axes import Axes
@@ -13,6 +14,7 @@ from pdkit._framework.plan import Port
 from pdkit.attributes import Scale, changed_attributes
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, dense_desc
+from pdkit.primitives import wide_integers
 from pdkit.primitives.convolution.data_directions import default_result_type
 from pdkit.primitives.matmul.descriptor import MatMul, product_shape
 
@@ -72,7 +74,10 @@ class _Product(Operation):
             attr=attr,
             implementation=self.options.implementation,
         )
-        return Route(descriptor, axes)
+        route, has_integer_bias = Route(descriptor, axes), bias is not None and is_integer(bias.dtype)
+        if not wide_integers.could_round(a.dtype, b.dtype, a.shape[-1], has_integer_bias):
+            return route
+        return wide_integers.with_check(route, "src", functools.partial(_check_sums, has_integer_bias))
 
     def group_size(self, weights_shape: Dims) -> int | None:
         """How much of the depth shares a scale, unless all of it does."""
@@ -95,6 +100,12 @@ class _Product(Operation):
             axes = None if name == "bias" else _left_axes(array) if name == "src" else _right_axes(array)
             ports.append(Port(name, label, route.descriptor.inputs[name], axes))
         return ports
+
+
+def _check_sums(has_integer_bias: bool, arrays: dict[str, Array]) -> None:
+    columns = wide_integers.largest_sum(arrays["weights"], (-2,))
+    added = wide_integers.largest_sum(arrays["bias"], ()) if has_integer_bias else 0
+    wide_integers.warn_if_over(wide_integers.largest_sum(arrays["src"], ()) * columns + added)
 
 
 def _stack_shape(a: Dims, b: Dims) -> Dims:

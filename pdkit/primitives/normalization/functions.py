@@ -17,6 +17,7 @@ from pdkit.memory import dense_of
 from pdkit.post_ops import PostOp
 from pdkit.primitives.normalization.descriptor import Normalization, check_parameter, checked_eps, normalized_axes
 from pdkit.primitives.one_source import as_axes, float_type
+from pdkit.primitives.wide_integers import watching_source
 
 
 class Settings(NamedTuple):
@@ -63,7 +64,7 @@ class NormalizationOperation(Operation):
             implementation=self.options.implementation,
             **parameters,
         )
-        return Route(descriptor, axes)
+        return watching_source(Route(descriptor, axes), x)
 
 
 def layer_norm(

@@ -17,6 +17,7 @@ from pdkit.memory import dense_of
 from pdkit.post_ops import PostOp
 from pdkit.primitives.one_source import as_axes, float_type
 from pdkit.primitives.reduction.descriptor import Reduction, checked_algorithm, reduced_axes, usual_result
+from pdkit.primitives.wide_integers import watching_source
 
 
 class ReductionOperation(Operation):
@@ -31,7 +32,8 @@ class ReductionOperation(Operation):
         settings: Any = self.settings
         algorithm, axis, keepdims = settings
         src = dense_of(x, float_type(x.dtype), x.device)
-        usual = usual_result(src, reduced_axes(x.shape, axis), keepdims)
+        reduced = reduced_axes(x.shape, axis)
+        usual = usual_result(src, reduced, keepdims)
         axes = axes_for(usual.ndim)
         descriptor = Reduction.create(
             src=src,
@@ -42,7 +44,7 @@ class ReductionOperation(Operation):
             attr=self.attributes(operands, usual.shape, src, axes),
             implementation=self.options.implementation,
         )
-        return Route(descriptor, axes)
+        return watching_source(Route(descriptor, axes), x, reduced if algorithm == "sum" else ())
 
 
 def reduce(

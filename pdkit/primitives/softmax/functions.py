@@ -17,6 +17,7 @@ from pdkit.memory import dense_of
 from pdkit.post_ops import PostOp
 from pdkit.primitives.one_source import as_axes, float_type
 from pdkit.primitives.softmax.descriptor import Softmax
+from pdkit.primitives.wide_integers import watching_source
 
 
 class SoftmaxOperation(Operation):
@@ -38,7 +39,7 @@ class SoftmaxOperation(Operation):
             attr=self.attributes(operands, x.shape, src, axes),
             implementation=self.options.implementation,
         )
-        return Route(descriptor, axes)
+        return watching_source(Route(descriptor, axes), x)
 
 
 def softmax(

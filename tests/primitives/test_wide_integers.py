@@ -25,6 +25,23 @@ CALLS = {
     "transposed backward data": lambda x: pdkit.conv_transpose_backward_data(x, W, (1, 1, 1)),
     "transposed backward weights": lambda x: pdkit.conv_transpose_backward_weights(x, W, (1, 1, 1)),
     "the transposed bias's gradient": lambda x: pdkit.conv_transpose_backward_weights(0 * W, x, (1, 1, 1)),
+    "matmul": lambda x: pdkit.matmul(x, W[0, 0]),
+    "matmul by bytes": lambda x: pdkit.matmul(x, W[0].T.astype("i1")),
+    "as the right factor": lambda x: pdkit.matmul(W, x[0].T),
+    "a product's bias": lambda x: pdkit.matmul(W.astype("i2"), W[0].T.astype("i2"), 2 * x[0, 0, :1]),
+    "Linear": pdkit.Linear(W[0]),
+    "as Linear's weights": lambda x: pdkit.Linear(x[0])(W),
+    "sum": lambda x: pdkit.reduce(x, "sum", -1),
+}
+# Each takes the values as they are.
+ONE_SOURCE = {
+    "max": lambda x: pdkit.reduce(x, "max"),
+    "max_pool": lambda x: pdkit.max_pool(x, 2),
+    "avg_pool": lambda x: pdkit.avg_pool(x.reshape(1, 2, 1), 2, channel_axis=-1),
+    "resize": lambda x: pdkit.resize(x, 4),
+    "elementwise": lambda x: pdkit.elementwise(x, [pdkit.Eltwise("abs")]),
+    "softmax": pdkit.softmax,
+    "layer_norm": pdkit.layer_norm,
 }
 
 
@@ -35,6 +52,21 @@ def test_each_call_warns_by_its_own_values(call):
         with pytest.warns(RuntimeWarning, match=r"float64, which drops bits beyond 2\*\*53") as caught:
             CALLS[call](np.full((1, 1, 2), value))
         assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("call", ONE_SOURCE)
+def test_a_value_that_float64_cannot_hold_warns(call):
+    fitting = np.array([[[2**53, 2**53 - 2]]])
+    for _ in range(2):
+        assert ONE_SOURCE[call](fitting).tolist() == ONE_SOURCE[call](fitting.astype(float)).tolist()
+        with pytest.warns(RuntimeWarning, match="float64") as caught:
+            ONE_SOURCE[call](fitting + 1)
+        assert caught[0].filename == __file__
+
+
+def test_a_copy_or_a_narrower_type_needs_no_warning():
+    assert pdkit.elementwise([2**62 + 1]).tolist() == [2**62 + 1]
+    assert pdkit.elementwise([2**62 + 1], dtype="u1").tolist() == [255]
 
 
 @pytest.mark.parametrize(
