@@ -5,6 +5,8 @@ import operator
 from collections.abc import Container
 from typing import Any
 
+import numpy as np
+
 from pdkit.errors import InvalidArgument
 
 # More than any shape, chain or set of choices has, so an iterator that passes it need not be read to its end.
@@ -35,9 +37,14 @@ def as_flag(value: object, name: str) -> bool:
         raise InvalidArgument(f"{name} must be True or False, not {value!r}") from None
 
 
+def is_masked(value: object) -> bool:
+    """Whether any of a value is masked. NumPy would give the number under the mask."""
+    return hasattr(value, "mask") and bool(np.ma.is_masked(value))
+
+
 def as_integer(value: Any, name: str) -> int:
     try:
-        if not getattr(value, "mask", False):  # NumPy would give the number under a mask
+        if not is_masked(value):
             return operator.index(value)
     except (TypeError, ValueError):
         pass

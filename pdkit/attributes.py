@@ -19,8 +19,9 @@ from pdkit.memory import Dims, MemoryDesc, as_dims, dense
 from pdkit.post_ops import PostOp, Stage, Sum, as_chain, operands_of
 
 QUANTIZED_ARGUMENTS = ("src", "weights", "dst")
-# Later features are not here, since users may have extras of those names already.
 RESERVED_NAMES = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd"})
+# Users may have extras of these names already, so they are not reserved. Built-in implementations decline such extras.
+LATER_FEATURES = frozenset({"pre_ops", "channel_slices", "strided_views", "grouped_scales", "fft"})
 STATE_VERSION = 2
 
 

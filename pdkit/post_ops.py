@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
-from pdkit._arguments import as_integer, entries_of
+from pdkit._arguments import as_integer, entries_of, is_masked
 from pdkit._native.keys import add_plain_types
 from pdkit.broadcast import Strategy, classify
 from pdkit.errors import InvalidArgument
@@ -39,7 +39,8 @@ T = TypeVar("T")
 
 
 def _number(value: Any, name: str) -> float:
-    value = value.item() if getattr(value, "size", None) == 1 and hasattr(value, "item") else value
+    if getattr(value, "size", None) == 1 and hasattr(value, "item") and not is_masked(value):
+        value = value.item()
     if not isinstance(value, numbers.Real) or value != value or (isinstance(value, int) and value.bit_length() > 1023):
         raise InvalidArgument(f"{name} must be a number, not {value!r}")
     return float(value)

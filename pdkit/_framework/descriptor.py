@@ -12,7 +12,7 @@ from pdkit._arrays.intake import Array
 from pdkit._framework import dispatch, verbose
 from pdkit._framework.calls import Call
 from pdkit._framework.constants import Values
-from pdkit._framework.declarations import Needs, refusal
+from pdkit._framework.declarations import Needs, drop_copy_savers, refusal
 from pdkit._framework.description import Description, log_choice
 from pdkit._framework.scratchpad import Scratchpad
 from pdkit._native.keys import is_plain
@@ -62,6 +62,10 @@ class PrimitiveDescriptor(Description):
     _frozen = False
     # Kept for pickling, whatever a subclass's __init__ takes.
     _constructor_arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        drop_copy_savers(cls)
 
     def __new__(cls, *positional: Any, **keywords: Any) -> Self:
         descriptor = object.__new__(cls)
@@ -205,21 +209,9 @@ class PrimitiveDescriptor(Description):
         return cls.execute is not Description.execute
 
     @classmethod
-    def _candidates(cls, implementation: Any, problem: dict[str, Any]) -> Sequence[Any]:
-        if implementation is not None:
-            if not (isinstance(implementation, type) and issubclass(implementation, cls)):
-                raise InvalidArgument(f"implementation must be a subclass of {cls.__name__}, not {implementation!r}")
-            return [implementation]
-        devices = [value.device for value in problem.values() if type(value) is MemoryDesc]
-        candidates = dispatch.candidates(cls, [*devices, *cls.devices])
-        if cls.execute is not Description.execute and cls not in candidates:
-            candidates.append(cls)
-        return candidates
-
-    @classmethod
     def _attempts(cls, implementation: Any, problem: dict[str, Any], stops: bool) -> list[tuple[type, Self | str]]:
         """Each candidate with its instance or its reason for declining, up to the first to accept if it ``stops``."""
-        candidates, attempts = cls._candidates(implementation, problem), []
+        candidates, attempts = _candidates(cls, implementation, problem), []
         # Checking a problem costs more than most verdicts, so the candidates share one check where they can.
         shared = described(cls, problem) if cls.__init__ is PrimitiveDescriptor.__init__ else None
         needs = None if shared is None else shared._needs()
@@ -262,6 +254,18 @@ class PrimitiveDescriptor(Description):
     def _taken_stage(self, arrays: dict[str, Any]) -> Any:
         """For a kind that has a ``Stage`` entry: take its values out of a call's keywords."""
         return None
+
+
+def _candidates(cls: Any, implementation: Any, problem: dict[str, Any]) -> Sequence[Any]:
+    if implementation is not None:
+        if not (isinstance(implementation, type) and issubclass(implementation, cls)):
+            raise InvalidArgument(f"implementation must be a subclass of {cls.__name__}, not {implementation!r}")
+        return [implementation]
+    devices = [value.device for value in problem.values() if type(value) is MemoryDesc]
+    candidates = dispatch.candidates(cls, [*devices, *cls.devices])
+    if cls.execute is not Description.execute and cls not in candidates:
+        candidates.append(cls)
+    return candidates
 
 
 Kind = TypeVar("Kind", bound=PrimitiveDescriptor)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from pdkit import _core
-from pdkit._arguments import as_flag
+from pdkit._arguments import as_flag, as_integer
 from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, DType, as_dtype, name_of
 from pdkit._arrays.intake import Array, as_array
 from pdkit._arrays.parameters import (
@@ -35,8 +34,8 @@ def _quantized_type(dtype: DTypeLike, name: str) -> DType:
 
 def _axis(axis: SupportsIndex, array: Array) -> int:
     try:
-        return range(array.ndim)[operator.index(axis)]
-    except (TypeError, IndexError):
+        return range(array.ndim)[as_integer(axis, "axis")]
+    except (InvalidArgument, IndexError):
         raise InvalidArgument(f"axis {axis!r} is not one of the {array.ndim} axes of shape {array.shape}") from None
 
 

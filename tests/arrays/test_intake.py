@@ -135,6 +135,22 @@ def test_masks_inside_containers_are_refused(kind):
     assert_same(got, np.asarray(contain(np.array([1, 2]))))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda number: pdkit.Eltwise("relu", number),
+        lambda number: pdkit.Sum(number),
+        lambda number: pdkit.Binary("add", zero_point=number),
+        lambda number: pdkit.quantize(np.ones((2, 2)), [1, 1], axis=number).tolist(),
+    ],
+)
+def test_a_masked_number_is_refused(call):
+    assert call(np.ma.array(1, mask=False)) == call(1)
+    for masked in np.ma.masked, np.ma.array(1, mask=True):
+        with pytest.raises(InvalidArgument, match="masked"):
+            call(masked)
+
+
 def test_a_list_that_holds_itself_is_refused():
     endless = []
     endless += [endless, endless]

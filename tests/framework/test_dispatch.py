@@ -10,6 +10,7 @@ import pytest
 import pdkit
 from pdkit import ConvolutionForward, MemoryDesc
 from tests.pointwise import Pointwise
+from tests.stored.objects import built_in
 from tests.support import poisoned, registered, run_python
 
 X, W = np.ones((1, 2, 4, 4), np.float32), np.ones((3, 2, 1, 1), np.float32)
@@ -133,3 +134,33 @@ def test_verbose_logs_each_choice_and_run(setting, events):
     lines = (finished.stdout + finished.stderr).splitlines()
     assert [line.split(",")[1] for line in lines] == events
     assert all("ic1oc1_iw3ow2kw2" in line for line in lines)
+
+
+@pytest.mark.parametrize("name", ["DirectForward", "ReferenceForward"])
+@pytest.mark.parametrize("restates_supports", [False, True])
+def test_an_execute_that_replaces_a_built_in_one_gets_no_slices_and_no_pre_ops(name, restates_supports):
+    base = built_in(ConvolutionForward, name)
+
+    class Replacing(base):
+        if restates_supports:
+            supports = base.supports | {"gain"}
+
+        def execute(self, ctx):
+            assert ctx["src"].strides == self.src.strides
+            ctx.finish(np.einsum("nihw,oi->nohw", ctx["src"], ctx["weights"][:, :, 0, 0]))
+
+    x = np.full((2, 4, 4, 5), -1, np.float32)[..., :2]
+    got = pdkit.conv(x, W, channel_axis=-1, pre_ops=[pdkit.Eltwise("abs")], implementation=Replacing)
+    assert (got == 2).all()
+    assert (pdkit.conv(x, W, channel_axis=-1, implementation=Replacing) == -2).all()
+    assert type("Keeping", (base,), {}).supports == base.supports
+
+
+@pytest.mark.parametrize("name", ["pre_ops", "channel_slices", "fft"])
+def test_an_extra_with_the_name_of_a_later_feature_is_never_dropped(name):
+    with pytest.raises(pdkit.Unimplemented, match=name):
+        pdkit.conv(X, W, extras={name: 1})
+    own = filling(7)
+    own.supports = {name}
+    with registered(own):
+        assert (pdkit.conv(X, W, extras={name: 1}) == 7).all()

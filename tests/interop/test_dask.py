@@ -104,6 +104,12 @@ def test_pre_ops_leave_the_padding_alone(mode):
     check(rng, pdkit.Conv(w, padding=2, padding_mode=mode, pre_ops=pre_ops, algorithm="direct"), x, shift)
 
 
+def test_a_pre_op_whose_operand_varies_along_the_image_is_refused_at_once():
+    layer = pdkit.Conv(np.ones((1, 1, 1)), pre_ops=[pdkit.Binary("add")])
+    with pytest.raises(pdkit.InvalidArgument, match="only with the sample and the channel"):
+        apply(layer, da.ones((1, 6), chunks=3), np.ones(6))
+
+
 def test_an_empty_batch():
     rng = np.random.default_rng(0)
     check(rng, pdkit.Conv(np.ones((2, 3, 3))), np.ones((0, 3, 9)))

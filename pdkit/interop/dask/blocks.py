@@ -14,6 +14,7 @@ from pdkit.primitives.convolution.axes import axes_of, check_channels
 from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.primitives.convolution.geometry import Pairs, Window, make_window
 from pdkit.primitives.convolution.layers import Conv, ConvTranspose
+from pdkit.primitives.convolution.pre_ops import check_operand
 
 
 class Stage(NamedTuple):
@@ -30,7 +31,8 @@ class Blocks:
         kind, arguments = public_class(layer), arguments_of(layer)
         own = operands_of(arguments["pre_ops"] + arguments["post_ops"])
         if (wanted := sum(operand is None for operand in own)) != len(passed):
-            raise InvalidArgument(f"the post-ops take {wanted} operands with the call, not {len(passed)}")
+            chains = "pre-ops and post-ops" if arguments["pre_ops"] else "post-ops"
+            raise InvalidArgument(f"the {chains} take {wanted} operands with the call, not {len(passed)}")
         for name in ("pre_ops", "post_ops"):
             arguments[name] = [_without_operand(entry) for entry in arguments[name]]
         self.layer = layer = kind(**arguments)
@@ -67,7 +69,10 @@ class Blocks:
                 self.stages.append(_stage(shape, weights[0], window, "zeros", None))
             elif isinstance(entry, Binary | PRelu):
                 operand = next(operands)
-                check_broadcast(operand.shape, self.axes.outward_shape(shape), f"{name}[{position}]")
+                whole = self.axes.outward_shape(shape)
+                check_broadcast(operand.shape, whole, f"{name}[{position}]")
+                if name == "pre_ops":  # a block may be too small to show this
+                    check_operand(self.axes.inward_shape((1,) * (len(whole) - operand.ndim) + operand.shape), position)
                 self.operands.append((operand, region))
 
     def boundaries(self, axis: int, edges: Sequence[int]) -> list[int]:

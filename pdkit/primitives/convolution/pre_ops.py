@@ -11,7 +11,7 @@ from pdkit._framework.epilogue import Epilogue
 from pdkit._framework.layouts import allocate
 from pdkit.attributes import Attributes, changed_attributes
 from pdkit.errors import InvalidArgument, Unimplemented
-from pdkit.memory import MemoryDesc, dense
+from pdkit.memory import Dims, MemoryDesc, dense
 from pdkit.post_ops import Binary, PostOp, PRelu
 
 
@@ -25,16 +25,21 @@ def _without_pre_ops(attr: Attributes) -> Attributes:
     return changed_attributes(attr, pre_ops=())
 
 
+def check_operand(shape: Dims, position: int) -> None:
+    if any(size != 1 for size in shape[2:]):
+        raise InvalidArgument(
+            f"the operand of pre_ops[{position}] may vary only with the sample and the channel; "
+            f"as (N, C, *spatial) its shape is {shape}"
+        )
+
+
 def pre_ops_epilogue(source: MemoryDesc, pre_ops: tuple[PostOp, ...]) -> Epilogue:
     """The pre-ops, checked, as an epilogue from the source to an array like it."""
     if name_of(source.dtype) not in FLOATS:
         raise InvalidArgument(f"pre_ops are for floating-point convolutions, and this one is {source.dtype}")
     for position, entry in enumerate(pre_ops):
-        if isinstance(entry, Binary | PRelu) and any(size != 1 for size in entry.operand.shape[2:]):
-            raise InvalidArgument(
-                f"the operand of pre_ops[{position}] may vary only with the sample and the channel; "
-                f"as (N, C, *spatial) its shape is {entry.operand.shape}"
-            )
+        if isinstance(entry, Binary | PRelu):
+            check_operand(entry.operand.shape, position)
     values = dense(source, dtype=real_for(source.dtype))
     return Epilogue(values, source, _as_post_ops(pre_ops), chain_name="pre_ops")
 
