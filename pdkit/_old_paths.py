@@ -33,5 +33,9 @@ class _OldModule(ModuleType):
 
 
 def keep_alive() -> None:
-    sys.modules.update({name: _OldModule(name) for name in _MOVED})
+    for name in _MOVED:
+        parent, _, child = name.rpartition(".")
+        sys.modules[name] = _OldModule(name)
+        if parent in sys.modules:  # as an import would, so that a dotted name leads to it
+            setattr(sys.modules[parent], child, sys.modules[name])
     vars(post_ops)["Depthwise"] = Depthwise

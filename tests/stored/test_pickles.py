@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import pdkit
 from tests.stored import objects
 from tests.support import assert_same, succeeds
 
@@ -33,6 +34,11 @@ def test_layers_that_name_a_built_in_implementation():
 def test_a_pickle_loads_before_pdkit_is_imported():
     code = f"import pickle; print(len(pickle.load(open({str(FOLDER / 'implementations_v1.pickle')!r}, 'rb'))))"
     assert succeeds(code) == "9\n"
+
+
+def test_the_old_modules_of_the_implementations_have_their_dotted_names():
+    assert pdkit.cpu.direct.DirectForward is objects.built_in(pdkit.ConvolutionForward, "DirectForward")
+    assert issubclass(pdkit.convolution.reference.ReferenceBackwardData, pdkit.ConvolutionBackwardData)
 
 
 @pytest.mark.peers
