@@ -19,6 +19,7 @@ def test_the_result_keeps_the_type_and_the_memory_order(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8", "u4", "?"])
+@pytest.mark.filterwarnings("ignore:these integers are computed in float64")
 def test_types_that_kernels_lack_are_copied_exactly_and_computed_in_float64(dtype):
     x = np.array([[2**62 + 1, 0], [1, 2**31 + 1]]).astype(dtype)
     assert_same(elementwise(x.T) == x.T, np.ones((2, 2), bool))

@@ -64,9 +64,10 @@ def test_a_value_that_float64_cannot_hold_warns(call):
         assert caught[0].filename == __file__
 
 
-def test_a_copy_or_a_narrower_type_needs_no_warning():
+def test_a_copy_or_a_conversion_needs_no_warning():
     assert pdkit.elementwise([2**62 + 1]).tolist() == [2**62 + 1]
-    assert pdkit.elementwise([2**62 + 1], dtype="u1").tolist() == [255]
+    assert pdkit.elementwise([2**62 + 1], dtype="f8").tolist() == [2**62]
+    assert pdkit.elementwise([2**62 + 1], [pdkit.Eltwise("abs")], dtype="u1").tolist() == [255]
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,8 @@ class ElementwiseOperation(Operation):
         attr = self.attributes(operands, x.shape, src, axes)
         descriptor = Elementwise.create(src=src, dst=dst, attr=attr, implementation=options.implementation)
         route = Route(descriptor, axes)
-        # A narrower type than float64 is the caller's own choice to round.
-        return watching_source(route, x) if dst.dtype == FLOAT64 else route
+        # A plain conversion, or a narrower type than float64, is the caller's own choice to round.
+        return watching_source(route, x) if options.post_ops and dst.dtype == FLOAT64 else route
 
 
 def elementwise(
