@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pdkit
-from benchmarks import chart, conditions, contests, networks, primitives, race, report, variants
+from benchmarks import chart, cliffs, conditions, contests, networks, primitives, race, report, variants
 from benchmarks.problems import SUITES
 from benchmarks.workloads import WORKLOADS
 
@@ -21,6 +21,7 @@ OTHERS = [networks.networks, contests.compiled, contests.converted]
 OTHERS += [contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
 OTHERS += [primitives.primitives, primitives.grouped_weights]
+OTHERS += [cliffs.cliffs, cliffs.sweep]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}
 
 MODELS = ("resnet50", "mobilenet_v2", "unet", "varied")
@@ -70,6 +71,7 @@ def make_parser():
     parsers["scaling"].add_argument("name", nargs="?", choices=["convolution", *WORKLOADS], help="one primitive alone")
     for name in ("race", "bfloat16"):
         parsers[name].add_argument("--avx2", action="store_true", help="cap pdkit and oneDNN at AVX2")
+    cliffs.add_sweep_options(parsers["sweep"])
     drawing = commands.add_parser("chart", help="Draw saved results.")
     drawing.add_argument("--results", type=Path, default=RESULTS)
     drawing.add_argument("--output", type=Path, default=ROOT / "docs" / "performance.svg")
@@ -81,6 +83,7 @@ def title_of(options):
     given = vars(options)
     words = [options.part, Path(given.get("suite", "")).stem, given.get("mode"), given.get("dtype")]
     words += [given.get("name"), given.get("match")]
+    words += [f"seed {options.seed}", "in part" * bool(options.only)] if options.part == "sweep" else []
     words += [f"batch {options.batch}"] if given.get("batch", 1) > 1 else []
     words += ["channels first" * (given.get("layout") == "first"), os.environ.get("PDKIT_MAX_ISA")]
     return " ".join(filter(None, words))

@@ -45,6 +45,8 @@ def quick(folder, line, **environment):
         ("bfloat16 resnet50", ["float32"]),
         ("overhead", ["conv", "PyTorch"]),
         ("istft", ["NumPy"]),
+        ("cliffs", ["post-ops", "int8", "PyTorch"]),
+        ("sweep --seed 3 --only 9 10 11", ["PyTorch"]),
         ("fused", ["two calls"]),
         ("core", ["NumPy"]),
         ("new-size", ["first"]),
