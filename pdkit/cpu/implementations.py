@@ -1,6 +1,7 @@
 """The built-in implementations. Each kind of primitive takes the first of its own that accepts."""
 
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
+from pdkit.cpu.convolution.contraction import descriptors as contraction
 from pdkit.cpu.elementwise import TiledElementwise
 from pdkit.cpu.fibres.implementations import FibreNormalization, FibreReduction, FibreSoftmax
 from pdkit.cpu.matmul.product import PackedMatMul, StagedMatMul
@@ -17,6 +18,7 @@ from pdkit.primitives.resampling.reference import ReferenceResampling
 from pdkit.primitives.softmax.reference import ReferenceSoftmax
 
 IN_ORDER: tuple[type, ...] = (
+    contraction.ContractionForward,
     depthwise.DepthwiseForward,
     planar.PlanarForward,
     winograd.WinogradForward,
@@ -24,12 +26,14 @@ IN_ORDER: tuple[type, ...] = (
     fused.FusedDepthwiseForward,
     fused.TwoStepForward,
     reference.ReferenceForward,
+    contraction.ContractionBackwardData,
     depthwise.DepthwiseBackwardData,
     subpixel.SubpixelBackwardData,
     planar.PlanarBackwardData,
     winograd.WinogradBackwardData,
     direct.DirectBackwardData,
     reference.ReferenceBackwardData,
+    contraction.ContractionBackwardWeights,
     weight_gradient.DepthwiseBackwardWeights,
     weight_gradient.PlanarBackwardWeights,
     weight_gradient.DirectBackwardWeights,

@@ -12,7 +12,7 @@ from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, source_positi
 from pdkit.cpu.engine._staging cimport Phase
 from pdkit.cpu.engine._tiling cimport LONGEST_PREFETCH_STEP, Cut, even_share, run_tile, taller_tiles
 
-from pdkit.cpu.engine.blocking import stays_cached
+from pdkit.cpu.engine.blocking import stays_cached, sum_block
 
 cdef enum:
     # A line of this many tiles gains more from sharing lists than from tiles that run on into the next line.
@@ -38,6 +38,8 @@ cdef class DirectDriver(Driver):
     cdef Py_ssize_t vectors, rows, panels, depth, chunk_depth, chunk_count, longest_strip
     # A row of sums is as wide as a panel, so `row_bytes` is also one step of the weights' depth.
     cdef Py_ssize_t row_bytes, weight_sums_bytes, tap_bytes, chunk_bytes
+    # Unless 0, a chunk's sums are too long for floats, and take this many bytes of its taps at a time.
+    cdef Py_ssize_t block_bytes
     cdef bint prefetches_source
     cdef Py_ssize_t runs_at, taps_at, sums_at
 
@@ -53,6 +55,9 @@ cdef class DirectDriver(Driver):
         self.tap_bytes = self.weight_sums_bytes + self.chunk_depth * self.row_bytes
         self.chunk_bytes = self.taps * self.tap_bytes
         self.weights_bytes = self.groups * self.panels * self.chunk_count * self.chunk_bytes
+        cdef Py_ssize_t block_taps = max(<Py_ssize_t> sum_block(self.depth * self.taps) // self.chunk_depth, 1)
+        if block_taps < self.taps and not self.epilogue.is_integer:
+            self.block_bytes = even_share(self.taps, block_taps) * self.tap_bytes
 
         self.prefetches_source = self.streams_source and not staged and stays_cached(self.weights_bytes)
 
@@ -249,11 +254,30 @@ cdef class DirectDriver(Driver):
                 tile.a_offset, tile.a_advance = a_offset + run.a_offset, run.rows * source_step
                 tile.sums, tile.sums_advance = sums + run.first_pixel * self.row_bytes, run.rows * self.row_bytes
                 tile.dst, tile.dst_advance = run.dst, run.rows * dst_step
-                run_tile(self.kernels, &tile, vectors, run.rows)
+                if self.block_bytes:
+                    self.run_in_blocks(&tile, vectors, run.rows)
+                else:
+                    run_tile(self.kernels, &tile, vectors, run.rows)
                 run += 1
         if self.planar_result or not finishes:
             block = block_of(sums, self.row_bytes, tile.channel, channels, strip.pixels)
             self.deliver(call, job, block, strip.first, finishes)
+
+    cdef void run_in_blocks(self, pd_tile *tile, Py_ssize_t vectors, Py_ssize_t rows) noexcept nogil:
+        """Blocks go by the taps' places in the kernel, since which taps a list leaves out depends on the threads."""
+        cdef pd_tile block = tile[0]
+        cdef const pd_tap *end = tile.taps + tile.tap_count
+        cdef size_t start, size = self.block_bytes  # unsigned, since backward data lists its taps from the last
+        while True:
+            block.tap_count, start = 0, block.taps.b // size * size if block.taps < end else 0
+            while block.taps + block.tap_count < end and block.taps[block.tap_count].b - start < size:
+                block.tap_count += 1
+            block.epilogue = tile.epilogue if block.taps + block.tap_count == end else NULL
+            run_tile(self.kernels, &block, vectors, rows)
+            block.taps, block.accumulate = block.taps + block.tap_count, True
+            if block.taps == end:
+                break
+        tile.prefetch = block.prefetch
 
     cdef inline void aim_prefetch(self, pd_tile *tile, const Job *job, Py_ssize_t panel, const Strip *strip,
                                   Py_ssize_t source_step) noexcept nogil:

@@ -29,6 +29,7 @@ cdef class GradientDriver:
     cdef Py_ssize_t box[3]
     cdef Py_ssize_t boxes[3]
     cdef pd_type real
+    cdef tuple axes
     cdef dict descs
     cdef Py_ssize_t src_steps[3]
     cdef object workspace_region, sums_region
@@ -36,13 +37,17 @@ cdef class GradientDriver:
     # Blocks never straddle a multiple of `span` output channels.
     cdef Py_ssize_t span, block_channels, block_inputs, channel_blocks, input_blocks, blocks
     cdef Py_ssize_t vectors, row_bytes, panel_bytes, block_bytes, splits, rounds
+    # A split with more boxes than this sums so many at a time.
+    cdef Py_ssize_t boxes_at_a_time
     cdef Py_ssize_t workspace_bytes, own_sums_at, src_at, diff_at
     cdef int workers
     cdef double one  # as a real
 
     cdef Py_ssize_t reserve(self, nbytes) except -1
     cdef Block find_block(self, const Call *call, Py_ssize_t index) noexcept nogil
-    cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker) noexcept nogil
+    cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil
+    cdef void add_boxes(self, const Call *call, const Block *block, Py_ssize_t first, Py_ssize_t end) noexcept nogil
+    cdef void add_blocks(self, char *sums, const char *blocks, Py_ssize_t count, bint accumulate) noexcept nogil
     cdef void add_splits(self, const Call *call, Py_ssize_t index) noexcept nogil
     cdef void add_rows(self, char *sums, const char *rows, Py_ssize_t vectors, Py_ssize_t count, Py_ssize_t step,
                        Py_ssize_t repeats, bint accumulate) noexcept nogil

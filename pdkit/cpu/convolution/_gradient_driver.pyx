@@ -10,15 +10,21 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memset
 
 from pdkit._native.api cimport ceil_div, element, pd_size, pd_tap, pd_tile, round_up
-from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, spatial_axes, tensor_of, type_of
+from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, type_of
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
-from pdkit.cpu.engine._driver cimport phase_of
+from pdkit.cpu.engine._driver cimport phase_of, tensor_along
 from pdkit.cpu.engine._staging cimport Span, stage
+
+from pdkit.cpu.engine.blocking import sum_block
+
+cdef enum:
+    # A kernel adds to a sum in memory after this many pixels, if not more.
+    PIXELS_PER_ADDITION = 8
 
 
 cdef void sum_split(void *context, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil:
-    (<GradientDriver> (<Call *> context).driver).sum_split(<Call *> context, job, worker)
+    (<GradientDriver> (<Call *> context).driver).sum_split(<Call *> context, job, worker, previous)
 
 
 cdef void add_splits(void *context, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil:
@@ -33,7 +39,8 @@ cdef class GradientDriver:
         self.kernels, self.unit, self.lanes = kernels.build, kernels.unit_size, kernels.lanes
         self.descs = {**problem.inputs, **problem.outputs}
         self.src.kernels = self.diff.kernels = kernels.build
-        self.src.tensor, self.diff.tensor = tensor_of(problem.src), tensor_of(problem.diff_dst)
+        self.axes, self.src.tensor = sweep.axes, tensor_along(problem.src, sweep.axes)
+        self.diff.tensor = tensor_along(problem.diff_dst, sweep.axes)
         self.groups, self.in_channels, self.out_channels = problem.groups, sweep.in_channels, sweep.out_channels
         self.real, self.taps, self.box_count = type_of(problem.accumulator_dtype), 1, problem.src.shape[0]
         if self.unit == sizeof(float):
@@ -49,6 +56,8 @@ cdef class GradientDriver:
             self.box_count *= self.boxes[axis]
             self.taps *= self.phases[axis].taps
         self.box_pixels = self.box[1] * self.box[2]
+        additions = ceil_div(self.box_pixels, PIXELS_PER_ADDITION)
+        self.boxes_at_a_time = max(sum_block(self.box_count * additions) // additions, 1)
 
         self.span, self.block_channels = plan.span, plan.channels
         self.block_inputs, self.vectors = plan.inputs, plan.vectors
@@ -84,33 +93,56 @@ cdef class GradientDriver:
         block.sums, block.workspace = call.partial_sums + index * self.block_bytes, NULL
         return block
 
-    cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker) noexcept nogil:
+    cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil:
         cdef Block block = self.find_block(call, job % self.blocks)
         cdef Py_ssize_t split = job // self.blocks, shares = self.splits * self.rounds
-        cdef Py_ssize_t share = split * self.rounds + call.round, index, rest, axis
-        cdef Box box
+        cdef Py_ssize_t share = split * self.rounds + call.round
+        cdef Py_ssize_t first = self.box_count * share // shares, end = self.box_count * (share + 1) // shares
+        cdef bint is_long = end - first > self.boxes_at_a_time
+        cdef Block some
         block.workspace = call.workspaces + worker * self.workspace_bytes
         block.sums += split * self.blocks * self.block_bytes
-        if shares == 1:  # nothing outlives the job, so reuse memory that is in cache
+        if shares == 1 and not is_long:  # nothing outlives the job, so reuse memory that is in cache
             block.sums = block.workspace + self.own_sums_at
+        if previous < 0 and self.span % self.lanes:
+            # Idle lanes multiply whatever lies in the workspace, and subnormal leftovers would slow them many times.
+            memset(block.workspace + self.block_bytes, 0, self.workspace_bytes - self.block_bytes)
         if call.round == 0:
             memset(block.sums, 0, self.block_bytes)
-        for index in range(self.box_count * share // shares, self.box_count * (share + 1) // shares):
+        if is_long:
+            some = block
+            some.sums = block.workspace + self.own_sums_at
+            while first < end:
+                memset(some.sums, 0, self.block_bytes)
+                self.add_boxes(call, &some, first, min(first + self.boxes_at_a_time, end))
+                self.add_blocks(block.sums, some.sums, 1, True)
+                first += self.boxes_at_a_time
+        else:
+            self.add_boxes(call, &block, first, end)
+        if shares == 1:
+            self.write(call, &block)
+
+    cdef void add_boxes(self, const Call *call, const Block *block, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        cdef Py_ssize_t index, rest, axis
+        cdef Box box
+        for index in range(first, end):
             rest = index
             for axis in range(2, -1, -1):
                 box.low[axis] = rest % self.boxes[axis] * self.box[axis]
                 box.counts[axis] = min(self.box[axis], self.phases[axis].count - box.low[axis])
                 rest //= self.boxes[axis]
             box.image = rest
-            self.add_box(call, &block, &box)
-        if shares == 1:
-            self.write(call, &block)
+            self.add_box(call, block, &box)
 
     cdef void add_splits(self, const Call *call, Py_ssize_t index) noexcept nogil:
         cdef Block block = self.find_block(call, index)
-        self.add_rows(block.sums, block.sums, self.kernels.max_vectors, self.splits, self.blocks * self.block_bytes,
-                      self.block_bytes // (self.kernels.max_vectors * self.lanes * self.unit), False)
+        self.add_blocks(block.sums, block.sums, self.splits, False)
         self.write(call, &block)
+
+    cdef void add_blocks(self, char *sums, const char *blocks, Py_ssize_t count, bint accumulate) noexcept nogil:
+        """The sum of one block's sums in `count` splits."""
+        self.add_rows(sums, blocks, self.kernels.max_vectors, count, self.blocks * self.block_bytes,
+                      self.block_bytes // (self.kernels.max_vectors * self.lanes * self.unit), accumulate)
 
     cdef void add_rows(self, char *sums, const char *rows, Py_ssize_t vectors, Py_ssize_t count, Py_ssize_t step,
                        Py_ssize_t repeats, bint accumulate) noexcept nogil:
@@ -179,7 +211,7 @@ cdef class GradientEntry(Entry):
     def __init__(self, GradientDriver driver not None, Arguments arguments not None):
         cdef Call *call = &self.template
         cdef int axis
-        descs, axes = driver.descs, spatial_axes(driver.descs["src"].ndim)
+        descs, axes = driver.descs, driver.axes
         self.driver = driver
         self.src = arguments.read("src", descs["src"], Leeway.CHANNEL_SLICES)
         self.diff_dst = arguments.read("diff_dst", descs["diff_dst"], Leeway.CHANNEL_SLICES)

@@ -11,6 +11,8 @@ from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, weights_tap
 from pdkit.cpu.engine._staging cimport Patch, Phase, lay_out_patch, patch_offset, stage_patch
 from pdkit.cpu.engine._tiling cimport even_share, odd_cache_lines
 
+from pdkit.cpu.engine.blocking import sum_block
+
 cdef enum:
     # Every tap is done for about this many input channels before the next ones, while their planes are in L1.
     CHANNEL_RUN = 16
@@ -19,7 +21,7 @@ cdef enum:
 @cython.final
 @cython.auto_pickle(False)
 cdef class PlanarDriver(Driver):
-    cdef Py_ssize_t vectors, channel_run, filter_bytes
+    cdef Py_ssize_t vectors, channel_run, filter_bytes, sum_block
     # One channel's staged patch, and one channel's sums.
     cdef Py_ssize_t plane_bytes, sums_bytes
     cdef Py_ssize_t planes_at, taps_at, sums_at
@@ -31,6 +33,7 @@ cdef class PlanarDriver(Driver):
         for run in range(CHANNEL_RUN // 2, CHANNEL_RUN + 1):
             if self.in_channels % run == 0:
                 self.channel_run = run
+        self.sum_block = sum_block(self.taps * self.in_channels)
         self.filter_bytes = self.taps * self.in_channels * self.unit
         self.weights_bytes = self.groups * self.out_channels * self.filter_bytes
 
@@ -127,15 +130,32 @@ cdef class PlanarDriver(Driver):
                 rows = even_share(self.out_channels - channel, most_rows)
                 tile.a_offset = (group * self.out_channels + channel) * self.filter_bytes
                 tile.b, tile.sums, tile.repeats = planes, sums, whole_tiles
-                self.kernels.tile[self.vectors][rows](tile)
+                self.run_tiles(tile, self.vectors, rows)
                 if last_vectors:
                     tile.b += whole_tiles * tile.b_advance
                     tile.sums += whole_tiles * tile.sums_advance
                     tile.repeats = 1
-                    self.kernels.tile[last_vectors][rows](tile)
+                    self.run_tiles(tile, last_vectors, rows)
                 channel += rows
                 sums += rows * self.sums_bytes
             planes += self.in_channels * self.plane_bytes
+
+    cdef inline void run_tiles(self, const pd_tile *tile, Py_ssize_t vectors, Py_ssize_t rows) noexcept nogil:
+        """Take a long sum in blocks: of several taps, or of part of one tap's depth."""
+        if tile.tap_count * tile.depth <= self.sum_block:
+            self.kernels.tile[vectors][rows](tile)
+            return
+        cdef pd_tile block = tile[0]
+        cdef Py_ssize_t most_taps = max(self.sum_block // tile.depth, 1), done
+        while block.taps < tile.taps + tile.tap_count:
+            block.tap_count, done = min(most_taps, tile.taps + tile.tap_count - block.taps), 0
+            while done < tile.depth:
+                block.depth = min(self.sum_block, tile.depth - done)
+                block.a_offset, block.b = tile.a_offset + done * tile.a_step, tile.b + done * tile.b_step
+                self.kernels.tile[vectors][rows](&block)
+                block.accumulate = True
+                done += block.depth
+            block.taps += block.tap_count
 
     cdef inline void deliver_lines(self, const Call *call, const Job *job, Py_ssize_t line_step) noexcept nogil:
         """The sums' lines lie as the patch's do, `line_step` pixels apart."""

@@ -12,14 +12,10 @@ from pdkit.cpu.engine._staging cimport (
     Patch, Phase, Span, clipped_span, lay_out_patch, patch_offset, stage, stage_patch, window_of
 )
 from pdkit.cpu.engine._tiling cimport (
-    CACHE_LINE, Cut, even_share, move_to_shorter_tiles, odd_cache_lines, run_tile, taller_tiles
+    CACHE_LINE, CROWDED_PITCH, Cut, even_share, move_to_shorter_tiles, odd_cache_lines, run_tile, taller_tiles
 )
 
 from pdkit.cpu.engine.blocking import is_streamed
-
-cdef enum:
-    # Pixels that lie a multiple of this many bytes apart crowd a few of the cache's sets.
-    CROWDED_PITCH = 512
 
 
 @cython.auto_pickle(False)

@@ -21,6 +21,7 @@ from pdkit.cpu.engine.blocking import (
     even_share,
     round_up,
     share_parts,
+    sum_block,
     workers_for,
 )
 from pdkit.cpu.engine.sweep import Sweep
@@ -96,7 +97,8 @@ class Direct(CpuConvolution):
         all_vectors = ceil_div(sweep.out_channels, kernels.lanes)
         vectors = even_share(all_vectors, kernels.max_vectors)
         row_bytes = vectors * kernels.lanes * kernels.unit_size
-        chunk_depth = even_share(depth, max(CHUNK_BYTES // (sweep.taps * row_bytes), 16))
+        block = depth if self.is_integer else sum_block(depth * sweep.taps)
+        chunk_depth = even_share(depth, min(max(CHUNK_BYTES // (sweep.taps * row_bytes), 16), block))
         layout = Layout(
             kernels.isa,
             kernels.arithmetic,

@@ -5,6 +5,8 @@ from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution._planar import PlanarDriver
 from pdkit.cpu.convolution.base import CpuConvolution, as_units
+from pdkit.cpu.convolution.contraction._other_costs import prefers_planar
+from pdkit.cpu.convolution.contraction._terms import Terms
 from pdkit.cpu.convolution.direct import bundle_size
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
@@ -18,12 +20,8 @@ from pdkit.cpu.engine.blocking import (
     share_parts,
     workers_for,
 )
-from pdkit.cpu.engine.sweep import Sweep
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
 from pdkit.primitives.convolution.forward import ConvolutionForward
-
-# To transpose a square of vectors on the way in and another on the way out, as measured on Ice Lake.
-TRANSPOSE_CYCLES = 300
 
 
 class Planar(CpuConvolution):
@@ -32,9 +30,11 @@ class Planar(CpuConvolution):
         kernels, (inputs, outputs) = self.lane_kernels, self.channels
         if outputs >= kernels.lanes:
             self.require(False, f"{outputs} result channels in a group fill a vector of {kernels.lanes}")
-        sweep = self.sweep()
-        self.require(self._beats_direct(sweep, kernels), "channels in the lanes cost less here")
+        per_unit = 1 if not self.is_integer else 4 if table.kernels("bytes") else 2
+        is_cheaper = prefers_planar(Terms(self), kernels.lanes, self.source.channels_last, per_unit, bundle_size(self))
+        self.require(is_cheaper, "channels in the lanes cost less here")
 
+        sweep = self.sweep()
         counts, copies = sweep.counts, self.source.shape[0] * sweep.phase_count
         workers = workers_for(self.result.size / kernels.lanes * (inputs * sweep.taps / sweep.phase_count * 2 + 16))
         # With channels last, a job takes enough groups to transpose whole vectors.
@@ -55,20 +55,6 @@ class Planar(CpuConvolution):
             self, sweep, kernels, self.accumulator_dtype, Blocking(box, self.groups, groups, False, workers)
         )
         self._layout = self.add_driver(driver, name_of(self.accumulator_dtype))
-
-    def _beats_direct(self, sweep: Sweep, kernels: table.Kernels) -> bool:
-        """Compare rough cycles for one pixel of one group. The batch plays no part, so it cannot change the bits."""
-        (inputs, outputs), lanes, taps = self.channels, kernels.lanes, sweep.taps / sweep.phase_count
-        _, height, width = sweep.counts
-        pitch = width + (sweep.kernel[2] - 1 if height > 1 else 0)
-        idle = min(round_up(width, lanes) * height, round_up(pitch * height, lanes)) / max(width * height, 1)
-        moves = inputs * sweep.source_per_output * (5 if self.source.channels_last else 2) + outputs * 5
-        planar = (taps * inputs * max(outputs * 0.7, 1.4) * idle + moves) / lanes
-        if self.source.channels_last and inputs > 1:  # a short line is transposed as slowly as a whole vector
-            planar += TRANSPOSE_CYCLES * max(lanes - width, 0) / (lanes * max(width, 1) * self.groups)
-        per_unit = 1 if not self.is_integer else 4 if table.kernels("bytes") else 2
-        bundle = bundle_size(self)
-        return planar * bundle < taps * (ceil_div(inputs * bundle, per_unit) * 0.55 + 0.2) + 4
 
     def arrange(self, weights: Array) -> tuple[str, Array]:
         packed, by_tap = self.allocate_packed(self._layout), as_units(weights).swapaxes(2, 3)

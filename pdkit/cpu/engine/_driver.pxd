@@ -1,7 +1,7 @@
 from libc.string cimport memset
 
 from pdkit._native.api cimport pd_block, pd_channels, pd_epilogue, pd_kernels, pd_tensor, pd_type
-from pdkit._native.entry cimport Booking, Entry
+from pdkit._native.entry cimport Booking, Entry, tensor_of
 from pdkit._native.epilogue cimport BoundEpilogue
 from pdkit.cpu.engine._staging cimport Phase, Source
 
@@ -32,6 +32,7 @@ cdef class Driver:
     cdef const pd_kernels *kernels
     cdef object problem_source, source_name, epilogue, pre_ops
     cdef Source source
+    cdef tuple axes
     cdef Py_ssize_t source_steps[3]
     cdef object region
     cdef Phase *phases[3]
@@ -83,6 +84,16 @@ cdef class DriverEntry(Entry):
 
     cdef int bind_zero_points(self, zero_points) except -1
     cdef void load(self, Call *call, char **addresses, char *scratch) noexcept
+
+
+cdef inline pd_tensor tensor_along(desc, tuple axes) except *:
+    """The type and strides of a description, along a sweep's axes."""
+    cdef pd_tensor tensor = tensor_of(desc)
+    cdef tuple strides = desc.strides
+    cdef int index
+    for index in range(2, 5):
+        tensor.stride[index] = 0 if axes[index] is None else strides[axes[index]]
+    return tensor
 
 
 cdef inline Phase phase_of(tuple fields) except *:

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from pdkit._native.api cimport PD_BF16, PD_S8, PD_S32, PD_U8, ceil_div, element, pd_matrix, pd_size
 from pdkit._native.buffers cimport vector_address
-from pdkit._native.entry cimport Argument, Arguments, Leeway, booked, spatial_axes, tensor_of, type_of
+from pdkit._native.entry cimport Argument, Arguments, Leeway, booked, type_of
 from pdkit._native.epilogue cimport zeros
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
@@ -41,7 +41,8 @@ cdef class Driver:
         self.unit, self.lanes, self.staged_type = kernels.unit_size, kernels.lanes, type_of(staged_type)
         self.source_name, self.pre_ops = problem.source_name, problem.pre_ops
         source = self.problem_source = problem.source
-        self.source.kernels, self.source.tensor = kernels.reals, tensor_of(source)
+        self.source.kernels, self.source.tensor = kernels.reals, tensor_along(source, sweep.axes)
+        self.axes = sweep.axes
         self.batch, self.groups = source.shape[0], sweep.groups
         self.in_channels, self.out_channels = sweep.in_channels, sweep.out_channels
         box, self.parts, self.parts_per_job = blocking.box, blocking.parts, blocking.parts_per_job
@@ -203,7 +204,7 @@ cdef class DriverEntry(Entry):
 
     def __init__(self, Driver driver not None, Arguments arguments not None, constants, weights, int first_operand=0,
                  bint reads=True, bint stores=True):
-        cdef tuple axes = spatial_axes(driver.problem_source.ndim)
+        cdef tuple axes = driver.axes
         cdef Argument source
         cdef int axis
         self.driver, self.source, self.source_slot, self.kept = driver, driver.source, -1, [weights]

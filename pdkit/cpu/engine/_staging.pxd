@@ -32,6 +32,7 @@ cdef struct Patch:
 cdef bint is_inside(const Source *source, const Span *spans) noexcept nogil
 cdef void stage(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
                 const Span *spans) noexcept nogil
+cdef Py_ssize_t greatest_common_divisor(Py_ssize_t a, Py_ssize_t b) noexcept nogil
 cdef void lay_out_patch(Patch *patch, const Phase *phases, const Py_ssize_t *box) noexcept nogil
 cdef Py_ssize_t patch_offset(const Patch *patch, const Phase *phases, Py_ssize_t d, Py_ssize_t h,
                              Py_ssize_t w) noexcept nogil

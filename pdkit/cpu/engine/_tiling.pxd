@@ -9,6 +9,8 @@ cdef enum:
     CACHE_LINE = 64
     # A tile prefetches at every other step of depth, so a longer step would skip cache lines.
     LONGEST_PREFETCH_STEP = 32
+    # Pixels that lie a multiple of this many bytes apart crowd a few of the cache's sets.
+    CROWDED_PITCH = 512
 
 
 cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most) noexcept nogil:

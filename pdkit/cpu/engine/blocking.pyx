@@ -1,6 +1,7 @@
-"""Cutting a problem into jobs. No choice made here changes the order of any sum."""
+"""Cutting a problem into jobs. Only `sum_block` changes the order of any sum."""
 
 cimport cython
+from libc.math cimport sqrt
 
 from pdkit._native import parallel
 
@@ -16,6 +17,8 @@ JOBS_PER_THREAD = 8
 CACHED_BYTES = 256 << 10
 # Prefetching sped up layers with tensors of 9 MB and more by up to 1.9 times on Zen 5, and slowed those under 5 MB.
 STREAMED_BYTES = 8 << 20
+# A float32 sum of n like terms errs by up to 6e-8 * sqrt(n) of itself, so one longer than this is summed in blocks.
+LONGEST_PLAIN_SUM = 1152
 
 
 cdef Py_ssize_t jobs_per_thread = JOBS_PER_THREAD
@@ -56,6 +59,11 @@ cpdef Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most, Py_ssize_t multip
 
 def workers_for(double work):
     return <int> max(min(work / <double> WORK_PER_THREAD, <double> parallel.most_threads()), 1)
+
+
+def sum_block(double products):
+    """How many of a sum's products to add up at a time. Adding the blocks errs too, so they grow with the sum."""
+    return max(<Py_ssize_t> LONGEST_PLAIN_SUM, <Py_ssize_t> (2 * sqrt(products)))
 
 
 def stays_cached(nbytes):

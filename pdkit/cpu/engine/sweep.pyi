@@ -9,6 +9,7 @@ __test__: dict[str, str]
 
 @final
 class Sweep:
+    axes: tuple[int | None, ...]
     phases: tuple[list[Phase], ...]
     kernel: Dims
     sizes: Dims
@@ -23,6 +24,7 @@ class Sweep:
     phase_count: int
     def __init__(
         self,
+        axes: tuple[int | None, ...],
         phases: tuple[list[Phase], ...],
         sizes: Dims,
         steps: Dims,
