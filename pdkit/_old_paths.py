@@ -11,8 +11,12 @@ from pdkit.primitives.convolution.depthwise_entry import Depthwise
 # Each old module, with the one that has its classes now.
 _MOVED = {
     "pdkit.convolution": "pdkit",
-    **{f"pdkit.convolution.{name}": "pdkit" for name in ("backward", "forward", "functions", "gradients", "layers")},
-    "pdkit.quantization": "pdkit",
+    **{
+        f"pdkit.convolution.{name}": "pdkit"
+        for name in ("backward", "base", "forward", "functions", "gradients", "layers")
+    },
+    **{f"pdkit.{name}": "pdkit" for name in ("config", "context", "dispatch", "quantization", "threads")},
+    "pdkit.descriptor": "pdkit._framework.descriptor",
     "pdkit.convolution.reference": "pdkit.primitives.convolution.reference",
     "pdkit.cpu.gradient": "pdkit.cpu.convolution.weight_gradient",
     "pdkit.gpu.data": "pdkit.gpu.data_directions",

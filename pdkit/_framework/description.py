@@ -1,7 +1,7 @@
 """A problem: its arrays, its attributes, and what a call must bring. ``PrimitiveDescriptor`` adds dispatch to it."""
 
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class Description:
     pack_key: Hashable = None
     # A built-in kind sets this in ``describe``. A user's kind gets one when it calls ``ctx.finish``.
     _described_epilogue: Epilogue | None = None
+    # The positional and keyword arguments, whatever a subclass's __init__ takes, for pickling. They are None in a
+    # descriptor that release 0.1.0 pickled.
+    _constructor_arguments: Any
+
+    def __new__(cls, *positional: Any, **keywords: Any) -> Self:
+        descriptor = object.__new__(cls)
+        vars(descriptor)["_constructor_arguments"] = positional, keywords
+        return descriptor
 
     def describe(self, **problem: Any) -> None:
         """Check a problem and record it. A new kind of primitive overrides this, and ends by calling it.
@@ -51,6 +59,8 @@ class Description:
                 f"{self.name} takes inputs, outputs and attr, not {sorted(problem)}; "
                 f"use a kind of primitive that overrides describe(), such as ConvolutionForward"
             )
+        for name in problem["inputs"].keys() & problem["outputs"].keys():
+            raise InvalidArgument(f"{name!r} names both an input and an output")
         # Implementations see two layouts only. Plans copy any other view.
         for side in ("inputs", "outputs"):
             vars(self)[side] = {name: dense(checked_desc(desc, name)) for name, desc in problem[side].items()}

@@ -60,17 +60,10 @@ class PrimitiveDescriptor(Description):
     """
 
     _frozen = False
-    # Kept for pickling, whatever a subclass's __init__ takes.
-    _constructor_arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         drop_copy_savers(cls)
-
-    def __new__(cls, *positional: Any, **keywords: Any) -> Self:
-        descriptor = object.__new__(cls)
-        vars(descriptor)["_constructor_arguments"] = positional, keywords
-        return descriptor
 
     def __init__(self, **problem: Any) -> None:
         self.describe(**problem)
@@ -178,17 +171,22 @@ class PrimitiveDescriptor(Description):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         cls = type(self)
-        if dispatch.is_built_in(cls):
+        if dispatch.is_built_in(cls) and self._constructor_arguments is not None:
             cls = next(base for base in cls.__mro__ if base.__module__ == "pdkit")
         return copyreg._reconstructor, (cls, object, None), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
+        cls, base = type(self), PrimitiveDescriptor
+        has_own_hooks = cls.__getstate__ is not base.__getstate__ or cls.__setstate__ is not base.__setstate__
+        if has_own_hooks or not self._frozen or self._constructor_arguments is None:
+            return vars(self).copy()  # the attributes, as for any object
         built_in = self.name if dispatch.is_built_in(type(self)) else None
         return {"version": STATE_VERSION, "built_in": built_in, "constructor_arguments": self._constructor_arguments}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "constructor_arguments" not in state:  # it comes from a subclass's own __getstate__
-            vars(self).update(state)
+        if "constructor_arguments" not in state:
+            vars(self).update({"_constructor_arguments": None} | state)
+            self._complete_attributes()
             return
         state = unversioned(state, "this descriptor was", STATE_VERSION)
         positional, keywords = vars(self)["_constructor_arguments"] = state["constructor_arguments"]
@@ -250,6 +248,9 @@ class PrimitiveDescriptor(Description):
 
     def _configure(self) -> None:
         self.configure()
+
+    def _complete_attributes(self) -> None:
+        """For a kind that release 0.1.0 had: add what the attributes in its pickles lack."""
 
     def _taken_stage(self, arrays: dict[str, Any]) -> Any:
         """For a kind that has a ``Stage`` entry: take its values out of a call's keywords."""

@@ -35,6 +35,11 @@ class Scratchpad:
         self._nbytes = 0
         self._closed = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if root := vars(self).pop("_root", None):  # as release 0.1.0 had it
+            self._parent = None if root is self else root
+
     @property
     def nbytes(self) -> int:
         return (self._parent or self)._nbytes

@@ -60,3 +60,9 @@ def test_it_pickles():
     loaded = pickle.loads(pickle.dumps(PairPooling.create(src=pdkit.MemoryDesc.of(x), attr=attr)))
     assert type(loaded) is PairPooling
     assert loaded(src=x).tolist() == [3, 7]
+
+
+def test_an_input_and_an_output_cannot_share_a_name():
+    arrays = {"data": pdkit.MemoryDesc((2,), "f4")}
+    with pytest.raises(pdkit.InvalidArgument, match="'data' names both"):
+        pdkit.PrimitiveDescriptor(inputs=arrays, outputs=arrays)

@@ -1,5 +1,6 @@
 """What today's pickles hold. tests/stored has those of earlier releases."""
 
+import inspect
 import pickle
 import pickletools
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import pdkit
+from tests.stored import objects
 from tests.support import assert_same, small_integers
 
 RNG = np.random.default_rng(0)
@@ -62,3 +64,31 @@ def test_only_public_paths_are_named(value):
 def test_a_later_version_is_refused(value):
     with pytest.raises(pdkit.Error, match="99"):
         object.__new__(type(value)).__setstate__(value.__getstate__() | {"version": 99})
+
+
+class Restoring(objects.Pointwise):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+class Forgetting(objects.Pointwise):
+    def configure(self):
+        super().configure()
+        self.hook = lambda: None
+
+    def __getstate__(self):
+        state = super().__getstate__()
+        del state["hook"]
+        return state
+
+
+@pytest.mark.parametrize("cls", [Restoring, Forgetting])
+def test_a_subclass_with_its_own_hooks_pickles_its_attributes(cls):
+    for model, arguments in objects.descriptors()[:2]:
+        descriptor = cls(**model.inputs, attr=model.attr)
+        wanted = descriptor(**arguments)
+        assert_same(pickle.loads(pickle.dumps(descriptor))(**arguments), wanted)
+
+
+def test_keeping_the_arguments_does_not_hide_the_signature():
+    assert list(inspect.signature(pdkit.ConvolutionForward).parameters) == ["problem"]

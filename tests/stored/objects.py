@@ -49,6 +49,40 @@ def layers_with_an_implementation():
         yield kind(ramp(shape), implementation=built_in(base, name), **options), ramp((1, channels, 32))
 
 
+class Pointwise(pdkit.ConvolutionForward):
+    supports = frozenset({"post_ops", "depthwise"})
+
+    def configure(self):
+        self.gain = 2
+        self.scratchpad.child("own").book("sums", self.sums.shape, "f4")
+
+    def execute(self, ctx):
+        sums = np.einsum("niw,oi->now", ctx["src"], ctx["weights"][..., 0], out=ctx.scratchpad.child("own")["sums"])
+        ctx.finish(self.gain * sums)
+
+
+class Shifting(pdkit.PrimitiveDescriptor):
+    def __init__(self, shift):
+        self.shift, desc = shift, MemoryDesc((3,), "f4")
+        super().__init__(inputs={"src": desc}, outputs={"dst": desc})
+
+    def execute(self, ctx):
+        ctx["dst"][...] = ctx["src"] + self.shift
+
+
+def descriptors():
+    """Those of Python classes, which the release could pickle until their first call, each with a call's arguments."""
+    arrays = {"src": ramp((1, 2, 4)), "weights": ramp((2, 2, 1)) - 2, "bias": ramp((2,))}
+    problem = {name: MemoryDesc.of(array) for name, array in arrays.items()}
+    relu, fused = Attributes(post_ops=[Eltwise("relu")]), Attributes(post_ops=[Depthwise(MemoryDesc((2, 1, 3), "f4"))])
+    return [
+        (Pointwise(**problem, attr=relu), arrays),
+        (Pointwise(**problem, attr=fused), arrays | {"depthwise": Depthwise(ramp((2, 1, 3)))}),
+        (built_in(pdkit.ConvolutionForward, "ReferenceForward")(**problem, attr=relu), arrays),
+        (Shifting(5), {"src": ramp((3,))}),
+    ]
+
+
 def torch_model():
     """A model for ``convert``, and an input."""
     import torch

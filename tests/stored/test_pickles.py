@@ -31,6 +31,22 @@ def test_layers_that_name_a_built_in_implementation():
         assert layer(x)[..., :4] == pytest.approx(start, abs=1e-3)
 
 
+def test_descriptors():
+    for (descriptor, wanted), (fresh, arguments) in zip(stored("descriptors"), objects.descriptors(), strict=True):
+        assert_same(fresh(**arguments), wanted)
+        for _ in range(2):
+            assert type(descriptor) is type(fresh)
+            assert_same(descriptor(**arguments), wanted)
+            descriptor = pickle.loads(pickle.dumps(descriptor))
+
+
+def test_every_public_class_and_function_and_a_verdict():
+    named, verdict = stored("names")
+    assert len(named) == 34
+    assert named == {name: getattr(pdkit, name) for name in named}
+    assert (verdict.name, verdict.accepted) == ("ReferenceForward", True)
+
+
 def test_a_pickle_loads_before_pdkit_is_imported():
     code = f"import pickle; print(len(pickle.load(open({str(FOLDER / 'implementations_v1.pickle')!r}, 'rb'))))"
     assert succeeds(code) == "9\n"

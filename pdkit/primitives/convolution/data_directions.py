@@ -75,6 +75,9 @@ class DataConvolution(Convolution):
             pre_ops_epilogue(source, self.attr.pre_ops)
         fields["_described_epilogue"] = Epilogue(sums, result, self.attr, self.bias, result_name)
 
+    def _complete_attributes(self) -> None:
+        self._record_flow(self.sums.shape, self.reuses_weights)
+
     def _converted_input(self, name: str | int, array: Array) -> Array:
         if name == "bias" and self.bias is not None:
             return converted_bias(array, self.bias.dtype, self.accumulator_dtype)

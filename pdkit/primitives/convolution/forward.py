@@ -161,7 +161,7 @@ class ConvolutionForward(DataConvolution):
 
     @Lazy
     def _after_sums(self) -> tuple["ConvolutionForward", "ConvolutionForward"]:
-        return _FromSums(**{**self.stages[0], "algorithm": "auto"}), ConvolutionForward.create(**self.stages[1])
+        return _from_sums(self.stages[0]), ConvolutionForward.create(**self.stages[1])
 
     def _finish(self, ctx: Context, sums: Array, bias_added: bool) -> None:
         if self.stages:
@@ -188,9 +188,21 @@ class _FromSums(ConvolutionForward):
     supports = frozenset({"scales", "zero_points", "pre_ops", "post_ops"})
     dtypes = FLOATS + BYTES
 
+    problem: dict[str, Any]
+
     def execute(self, ctx: Context) -> None:
         sums, bias_added = ctx.packed
         ctx.finish(sums, bias_added=bias_added)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        """Unlike the other built-in implementations, it must never give way to another when it is loaded."""
+        return _from_sums, (self.problem,)
+
+
+def _from_sums(problem: dict[str, Any]) -> _FromSums:
+    descriptor = _FromSums(**{**problem, "algorithm": "auto"})
+    vars(descriptor)["problem"] = problem
+    return descriptor
 
 
 def run_stages(
