@@ -46,8 +46,9 @@ class ThroughData(torch.optim.Optimizer):
 
 
 def step(model, make_optimizer):
-    """Of one matrix alone, since vectors are compared anyway."""
-    model[0].weight.grad = torch.ones_like(model[0].weight)
+    """Of the end of one matrix alone, since its start and all vectors are compared anyway."""
+    model[0].weight.grad = torch.zeros_like(model[0].weight)
+    model[0].weight.grad[-1] = 1
     make_optimizer([model[0].weight]).step()
 
 
@@ -57,18 +58,28 @@ def replace_twice(model):
         model[0].weight.data = torch.randn(8, 3, 3, 3)
 
 
+def wrap_again(model):
+    """The new parameter has the address of the old one, and its version."""
+    old = model[0].weight
+    model[0].weight = nn.Parameter(old.data)
+    for _ in range(old._version):
+        model[0].weight[-1, -1].add_(1)
+
+
 EDITS = {
     "load": lambda model: model.load_state_dict(small_model().state_dict()),
     "assign": lambda model: model.load_state_dict(small_model().state_dict(), assign=True),
-    "in place": lambda model: model[0].weight[0].neg_(),
+    "in place": lambda model: model[0].weight[-1].neg_(),
     "optimiser": lambda model: step(model, lambda each: torch.optim.SGD(each, 0.1)),
     "fused optimiser": lambda model: step(model, lambda each: torch.optim.Adam(each, 0.1, fused=True)),
     "old optimiser": lambda model: step(model, ThroughData),
-    "data, then told": lambda model: (model[0].weight.data.neg_(), increment_version(model[0].weight)),
+    "all the data": lambda model: model[0].weight.data.lerp_(torch.ones(()), 0.1),
+    "some data, then told": lambda model: (model[0].weight.data[-1].neg_(), increment_version(model[0].weight)),
     "data of a vector": lambda model: model[1].bias.data.add_(1),
     "statistics": lambda model: (model.train()(image() + 5), model.eval()),
     "parametrised": lambda model: model[3].parametrizations.weight.original0.mul_(2),
     "new data": replace_twice,
+    "new parameter in old memory": wrap_again,
     "new parameter": lambda model: setattr(model[1], "bias", nn.Parameter(torch.ones(8))),
 }
 
@@ -82,6 +93,16 @@ def test_the_next_call_uses_the_new_weights(edit, programs):
     EDITS[edit](model)
     assert not torch.allclose(function.check(x), before, atol=1e-3)
     assert len(programs) == 2
+
+
+def test_data_that_is_swapped_out_changed_and_swapped_back():
+    """As when each validation swaps in a running average of the weights."""
+    function, weight = Compiled(model := small_model()), model[0].weight
+    trained, average = weight.data, weight.data.clone()
+    for data in average, trained, average:
+        weight.data = data
+        function.check(image())
+        (trained if data is average else average)[-1] += 1
 
 
 def test_weights_made_in_inference_mode(programs):

@@ -18,6 +18,9 @@ from pdkit.interop.torch.tensors import Layout
 STEADY_CALLS = 8
 SHORT_LIVES = 3
 
+# A write to a whole tensor is all but sure to change one of this many bytes.
+SAMPLED_BYTES = 256
+
 Addresses = tuple[int, ...]
 _version_of = operator.attrgetter("_version")
 _all_watches: "weakref.WeakValueDictionary[int, _Watch]" = weakref.WeakValueDictionary()
@@ -33,8 +36,13 @@ class Programs:
         addresses = tuple(map(Tensor.data_ptr, weights))
         watch = self._watches.get(addresses)
         if watch is None or not watch.is_current(weights):
+            watch = _Watch(weights, functools.partial(self._retire, addresses))
+            # Tensors that have moved no longer count the writes to their old memory, to which they may return.
+            for old in list(self._watches.values()):
+                if old.identities == watch.identities:
+                    old.retire()
             self._retire(addresses)
-            watch = self._watches[addresses] = _Watch(weights, functools.partial(self._retire, addresses))
+            self._watches[addresses] = watch
         watch.calls += 1
         if watch.program is None and (self._short_lives < SHORT_LIVES or watch.calls > STEADY_CALLS):
             watch.program = build(weights)
@@ -49,26 +57,27 @@ class _Watch:
     """The state of some weights. ``retire`` is called when the memory of any is freed, before it can be used again.
 
     Version counters tell of most writes. But batch normalisation updates its statistics without them, and tensors that
-    were made in inference mode have none, so those tensors' bytes are compared, and those of all other vectors.
+    were made in inference mode have none, so those tensors' bytes are compared, and those of all other vectors. So is
+    the start of every other tensor, which shows most writes through ``.data``.
     """
 
     def __init__(self, weights: Sequence[Tensor], retire: Callable[..., None]) -> None:
         self.program: Program | None = None
         self.calls, self.retire = 0, retire
-        self.identities = frozenset(map(id, weights))
+        self.identities = list(map(id, weights))
         self._storages = [weakref.ref(tensor.untyped_storage(), retire) for tensor in weights]
         self._has_versions = not any(map(Tensor.is_inference, weights))
         self._versions = self._versions_of(weights)
-        self._vectors = [Layout.of(each).bytes_of(each) for each in weights if each.dim() < 2]
-        self._vector_bytes = b"".join(self._vectors)
+        self._small = [Layout.of(each).bytes_of(each)[: SAMPLED_BYTES if each.dim() > 1 else None] for each in weights]
+        self._small_bytes = b"".join(self._small)
         self._others = [Layout.of(each).bytes_of(each) for each in weights if each.dim() > 1 and each.is_inference()]
         self._other_bytes = list(map(bytearray, self._others))
         _all_watches[id(self)] = self
 
     def is_current(self, weights: Sequence[Tensor]) -> bool:
-        if self._versions != self._versions_of(weights):
+        if self.identities != list(map(id, weights)) or self._versions != self._versions_of(weights):
             return False
-        return self._vector_bytes == b"".join(self._vectors) and self._other_bytes == self._others
+        return self._small_bytes == b"".join(self._small) and self._other_bytes == self._others
 
     def _versions_of(self, weights: Sequence[Tensor]) -> list[int]:
         counted = weights if self._has_versions else [tensor for tensor in weights if not tensor.is_inference()]
