@@ -11,6 +11,7 @@ from tests.support import registered
 
 pytestmark = pytest.mark.peers
 nn, F = torch.nn, torch.nn.functional
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 
 
 class Residual(nn.Module):
@@ -263,12 +264,33 @@ def test_a_training_step_gives_eager_gradients():
     assert "aten::convolution" not in found
 
 
-def test_gradients_switched_inside_the_model():
+@pytest.mark.parametrize("middle", [nn.Dropout(), nn.BatchNorm2d(4)], ids=["random", "counting"])
+def test_checkpoints_give_eager_gradients(middle):
+    theirs, x = nn.Sequential(nn.Conv2d(3, 4, 1), middle, nn.Conv2d(4, 4, 1)), image()
+    ours = copy.deepcopy(theirs)
+
+    def loss(model):
+        return checkpoint(model, x, use_reentrant=False).sin().sum()
+
+    def step(function, model):
+        torch.manual_seed(1)
+        with torch.enable_grad():
+            function(model).backward()
+        return [each.grad for each in model.parameters()][::2], model.state_dict()
+
+    function = Compiled(loss, fullgraph=True)
+    assert_same(step(function, ours), step(loss, theirs))
+    assert "aten::convolution" not in operators_in(step, function, ours)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_gradients_switched_inside_the_model(mode):
     frozen, trained = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 1)
 
     def model(x):
-        with torch.no_grad():
+        with mode():
             y = frozen(x)
+        y = y if mode is torch.no_grad else y.clone()
         return y, trained(y.relu_())
 
     function = Compiled(model)

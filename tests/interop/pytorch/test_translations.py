@@ -164,6 +164,8 @@ OTHER_FORMS = [
     lambda x: x.clamp(1, -1),
     lambda x: x.clamp(min=x.mean()),
     lambda x: x.round(decimals=-1),
+    lambda x: F.elu_(x, 1.0, 2.0),
+    lambda x: x * torch.add(2.0, 3.0) + torch.mul(2.0, 3),
     lambda x: 2**x,
     lambda x: 0 - x,
     lambda x: x / 0,

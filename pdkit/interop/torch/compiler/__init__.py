@@ -13,6 +13,7 @@ from torch import Tensor, fx, nn
 from torch.autograd import forward_ad
 
 from pdkit.errors import InvalidArgument
+from pdkit.interop.torch.compiler.checkpoints import restore_checkpoints
 from pdkit.interop.torch.compiler.examples import name_of
 from pdkit.interop.torch.compiler.partition import partition
 from pdkit.interop.torch.compiler.sizes import Symbols, detach_sizes
@@ -36,16 +37,24 @@ def compile_graph(
     algorithm = checked_algorithm(others.pop("algorithm", "auto"))
     if others:
         raise InvalidArgument(f"the only option of the pdkit back end is 'algorithm', not {next(iter(others))!r}")
+    for body in restore_checkpoints(module):
+        _replace_convolutions(body.graph, algorithm)
+        body.recompile()
     if not _is_plain(module.graph, inputs):
         return module.forward
 
     symbols = Symbols(module.graph)
     detach_sizes(module.graph, symbols)
     graph = partition(module.graph, translate(module.graph, symbols), algorithm)
+    _replace_convolutions(graph, algorithm)
+    return fx.GraphModule(module, graph).forward
+
+
+def _replace_convolutions(graph: fx.Graph, algorithm: str) -> None:
+    """Those that no stretch took, mostly because they need gradients."""
     for node in graph.nodes:
         if node.op == "call_function":
             node.target = stand_in_for(node.target, algorithm)
-    return fx.GraphModule(module, graph).forward
 
 
 def _is_plain(graph: fx.Graph, inputs: Sequence[Any]) -> bool:

@@ -1,6 +1,7 @@
 """Translates each node that pdkit can run exactly as PyTorch means it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -29,10 +30,7 @@ def translate(graph: fx.Graph, symbols: Symbols) -> dict[fx.Node, Translation]:
     private: dict[int, list[fx.Node]] = defaultdict(list)
     # The example of an idle dropout is a copy, where the real result is the argument itself.
     originals: dict[int, int] = {}
-    records_gradients = torch.is_grad_enabled()
-    for node in graph.nodes:
-        if node.target is torch._C._set_grad_enabled:
-            records_gradients = bool(node.args[0])
+    for node, records_gradients in _with_gradient_modes(graph):
         read = {originals.get(storage, storage) for storage in storages_of(*node.all_input_nodes)}
         made = {originals.get(storage, storage) for storage in storages_of(node)}
         try:
@@ -55,6 +53,19 @@ def translate(graph: fx.Graph, symbols: Symbols) -> dict[fx.Node, Translation]:
             if storage in private or storage not in read:
                 private[storage].append(node)
     return translations
+
+
+def _with_gradient_modes(graph: fx.Graph) -> Iterator[tuple[fx.Node, bool]]:
+    """Each node, and whether gradients are being recorded when it runs."""
+    modes = [torch.is_grad_enabled()]
+    for node in graph.nodes:
+        if node.target is torch._C._set_grad_enabled:
+            modes[-1] = bool(node.args[0])
+        elif name_of(node) == "_enter_inference_mode":
+            modes.append(not node.args[0])
+        elif name_of(node) == "_exit_inference_mode":
+            modes.pop()
+        yield node, modes[-1]
 
 
 def _check_tensors(node: fx.Node, symbols: Symbols, records_gradients: bool, converts: bool) -> None:

@@ -35,6 +35,7 @@ def leaky_relu(b: Builder, input: Value, negative_slope: float = 0.01, inplace: 
 
 @translates("elu")
 def elu(b: Builder, input: Value, alpha: float = 1.0, inplace: bool = False) -> str:
+    require(isinstance(inplace, bool))  # elu_ has a scale in this place
     return b.unary("elu", input, alpha=alpha)
 
 
@@ -97,6 +98,7 @@ def minimum(b: Builder, input: Value, other: Value) -> str:
 
 def _arithmetic(b: Builder, name: str, first: Any, second: Any) -> str:
     """Either may be a number. PyTorch does not round that to a 16-bit type, so there it is a parameter."""
+    require(isinstance(first, Value) or isinstance(second, Value))
     number = first if isinstance(second, Value) else second
     if isinstance(number, Value) or (number is second and b.result.element_size() > 2):
         return b.binary(name, first, b.operand(second))
@@ -120,7 +122,7 @@ def _sum(b: Builder, name: str, input: Any, other: Any, alpha: Any) -> str:
 
 @translates("add")
 def add(b: Builder, input: Any, other: Any, *, alpha: Any = 1) -> str:
-    return _sum(b, "add", input, other, alpha) if isinstance(input, Value) or alpha != 1 else add(b, other, input)
+    return _sum(b, "add", *((input, other) if isinstance(input, Value) or alpha != 1 else (other, input)), alpha)
 
 
 @translates("sub subtract")
