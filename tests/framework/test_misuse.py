@@ -31,7 +31,8 @@ def call_for(implementation, dtype, scale=1):
     rng, integer = np.random.default_rng(0), dtype == np.uint8
     wide = 32 * scale
     geometries = [(wide, wide, 1, 3, 1), (wide, wide, wide, 3, 1), (scale, scale, 1, 3, 1), (scale, wide, 1, 4, 4)]
-    for inputs, outputs, groups, taps, stride in [*geometries, (wide, wide, 1, 1, 1)]:
+    lopsided = [(wide, 1, 1, 8, 1), (wide, 2, 1, 8, 30), (scale, scale, 1, 1, 30), (scale, scale, 1, 8, 1)]
+    for inputs, outputs, groups, taps, stride in [*geometries, (wide, wide, 1, 1, 1), *lopsided]:
         x = channels_last(small_integers(rng, (1, inputs, 8, 36), dtype))
         w = small_integers(rng, (outputs, inputs // groups, taps, taps), np.int8 if integer else dtype)
         y = channels_last(small_integers(rng, (1, outputs, (8 - taps) // stride + 1, (36 - taps) // stride + 1), dtype))
@@ -147,7 +148,10 @@ def test_packed_weights_of_another_descriptor_are_refused(implementation, dtype)
 def test_weights_packed_for_another_instruction_set_are_refused_or_right(implementation, dtype):
     descriptor, call = call_for(implementation, dtype)
     with using_isa("generic"):
-        other, its_call = call_for(implementation, dtype)
+        found = call_for(implementation, dtype)
+    if found is None:
+        pytest.skip("with the generic kernels, this class leaves each of the geometries to a cheaper one")
+    other, its_call = found
     wanted, packed = descriptor(**call), other.pack(its_call["weights"], None)
     del call["weights"]
     with contextlib.suppress(pdkit.InvalidArgument):

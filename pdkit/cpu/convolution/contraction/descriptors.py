@@ -102,7 +102,9 @@ class DataContraction(Contraction, CpuConvolution):
         shape, dtype = self.weights.shape, np.dtype(np.int16) if self.is_integer else self.weights.dtype
         array, lanes = (shape, dense_strides(shape, dtype.itemsize), dtype), self.lanes_of(Role.SECOND)
         self._packed_side = Side(self._reals, *array, self.groups, 0, depth_axis, lanes, must_stage=True)
-        self.pack_key = repr((self.direction, shape, self.groups, lanes, self._reals.isa, self._reals.arithmetic))
+        self.pack_key = repr(
+            (self.direction, shape, dtype, self.groups, lanes, self._reals.isa, self._reals.arithmetic)
+        )
 
     def arrange(self, weights: Array) -> tuple[str, Array]:
         packed = buffers.empty((self._packed_side.nbytes,), UINT8)
