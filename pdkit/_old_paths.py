@@ -21,9 +21,10 @@ _MOVED = {
     "pdkit.cpu.gradient": "pdkit.cpu.convolution.weight_gradient",
     "pdkit.gpu.data": "pdkit.gpu.data_directions",
     "pdkit.scratchpad": "pdkit._framework.scratchpad",
+    "pdkit.cpu.winograd": "pdkit.cpu.convolution.winograd.implementation",
     **{
         f"pdkit.cpu.{name}": f"pdkit.cpu.convolution.{name}"
-        for name in ("depthwise", "direct", "fused", "planar", "subpixel", "winograd")
+        for name in ("depthwise", "direct", "fused", "planar", "subpixel")
     },
 }
 

@@ -6,9 +6,7 @@ cdef extern from "kernels/api.h" nogil:
         PD_MAX_VECTORS
         PD_MAX_STEPS
         PD_GRADIENT_TAPS
-        PD_MAX_PATCH
         PD_MAX_ISAS
-        PD_WINOGRAD_SIZES
 
     ctypedef enum pd_type:
         PD_F32, PD_F64, PD_F16, PD_BF16, PD_U8, PD_S8, PD_U16, PD_S16, PD_S32
@@ -101,17 +99,6 @@ cdef extern from "kernels/api.h" nogil:
         char *total
         Py_ssize_t sums_step
 
-    ctypedef struct pd_winograd_output:
-        char *out
-        Py_ssize_t line_step, column_step, lines, columns, channel
-        const pd_epilogue *epilogue
-
-    ctypedef struct pd_winograd:
-        int height, width, patch_height, patch_width
-        void (*weights)(char *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
-        void (*input)(char *, Py_ssize_t, const char **, Py_ssize_t) noexcept nogil
-        bint (*output)(const pd_winograd_output *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
-
     ctypedef void (*pd_tile_kernel)(const pd_tile *) noexcept nogil
 
     ctypedef struct pd_kernels:
@@ -124,7 +111,6 @@ cdef extern from "kernels/api.h" nogil:
         void (*copy)(pd_matrix, pd_matrix, Py_ssize_t, Py_ssize_t, const pd_matrix *) noexcept nogil
         void (*finish)(const pd_epilogue *, const pd_block *) noexcept nogil
         void (*correlate)(const pd_correlation *) noexcept nogil
-        pd_winograd winograd[PD_WINOGRAD_SIZES]
 
     ctypedef struct pd_isa:
         const char *name

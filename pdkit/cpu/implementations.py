@@ -1,7 +1,9 @@
 """The built-in implementations. Each kind of primitive takes the first of its own that accepts."""
 
-from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient, winograd
+from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient
 from pdkit.cpu.convolution.contraction import descriptors as contraction
+from pdkit.cpu.convolution.winograd import gradient as winograd_gradient
+from pdkit.cpu.convolution.winograd import implementation as winograd
 from pdkit.cpu.elementwise import TiledElementwise
 from pdkit.cpu.fibres.implementations import FibreNormalization, FibreReduction, FibreSoftmax
 from pdkit.cpu.matmul.product import PackedMatMul, StagedMatMul
@@ -36,6 +38,7 @@ IN_ORDER: tuple[type, ...] = (
     contraction.ContractionBackwardWeights,
     weight_gradient.DepthwiseBackwardWeights,
     weight_gradient.PlanarBackwardWeights,
+    winograd_gradient.WinogradBackwardWeights,
     weight_gradient.DirectBackwardWeights,
     reference.ReferenceBackwardWeights,
     PackedMatMul,

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "api.h"
+#include "families/winograd.h"
 
 #define EACH(i, count) for (ptrdiff_t i = 0; i < (count); i++)
 #define EXPECT(got, wanted, tolerance) expect(got, wanted, tolerance, __func__, __LINE__)
@@ -357,39 +358,37 @@ static void check_correlate(void) {
     }
 }
 
-/* The three transforms, around a lane-by-lane product, make a depthwise convolution of one patch. */
-static void check_winograd(const pd_winograd *w) {
+/* A filter whose only tap is its last has the value p^(taps - 1) at each point p, and moves the patch along. */
+static void check_winograd(const pd_transform *t) {
     const ptrdiff_t vectors = between(1, 3), lanes = vectors * build->lanes, step = lanes * build->unit_size;
-    const ptrdiff_t places = w->patch_height * w->patch_width, kernel_height = w->patch_height - w->height + 1;
-    const ptrdiff_t lines = between(1, w->height), columns = between(1, w->width);
-    const char *const taps = factors(sum_type, 9 * lanes), *const src = factors(sum_type, places * lanes);
-    char *const weights = poisoned(sum_type, places * lanes), *const planes = poisoned(sum_type, places * lanes);
-    const char *patch[PD_MAX_PATCH];
-    EACH(i, places) patch[i] = src + i * step;
-    w->weights(weights, taps, step, vectors);
-    w->input(planes, step, patch, vectors);
-    EACH(i, places * lanes) put(sum_type, planes, i, get(sum_type, planes, i) * get(sum_type, weights, i));
-    const pd_epilogue epilogue = plain_epilogue(0, sum_type, lanes), *const e = between(0, 1) ? &epilogue : NULL;
-    const pd_winograd_output output = {
-        poisoned(sum_type, lines * columns * lanes), columns * step, step, lines, columns, 0, e};
-    EXPECT(w->output(&output, planes, step, vectors), 0, 0);
-    EACH(y, lines) EACH(x, columns) EACH(lane, lanes) {
-        double sum = 0;
-        EACH(i, kernel_height) EACH(j, 3) {
-            sum += get(sum_type, patch[(y + i) * w->patch_width + x + j], lane) *
-                   get(sum_type, taps + (3 * i + j) * step, lane);
-        }
-        EXPECT(get(sum_type, output.out, (y * columns + x) * lanes + lane), finished(e, sum, lane),
-               sum_type == PD_F32 ? 1e-3 : 1e-11);
+    const ptrdiff_t taps = t->positions - t->outputs + 1, kept = between(1, t->outputs), finite = t->positions - 1;
+    const char *const patch = factors(sum_type, t->positions * lanes);
+    char *const planes = poisoned(sum_type, t->positions * lanes), *const out = poisoned(sum_type, kept * lanes);
+    double peak = 0, points[PD_MAX_POSITIONS] = {0};
+    EACH(i, t->positions * lanes) peak = fmax(peak, fabs(get(sum_type, patch, i)));
+    EXPECT(t->input(&(pd_pass){patch, planes, step, step, {1, 1}, .vectors = vectors}, 0, t->positions, 1), peak, 0);
+
+    EACH(i, finite / 2 * 2) points[finite % 2 + i] = i % 2 ? -t->points[i / 2] : t->points[i / 2];
+    EACH(p, finite) {
+        double weight = pow(points[p], taps - 1);
+        EACH(other, finite) if (other != p) weight /= points[p] - points[other];
+        EACH(i, lanes) put(sum_type, planes + p * step, i, weight * get(sum_type, planes + p * step, i));
     }
-    put(sum_type, planes, between(0, lanes - 1), INFINITY);
-    EXPECT(w->output(&output, planes, step, vectors) != 0, 1, 0);
+    const pd_epilogue epilogue = plain_epilogue(0, sum_type, lanes), *const e = between(0, 1) ? &epilogue : NULL;
+    t->output(&(pd_pass){planes, out, step, step, {1, 1}, .vectors = vectors}, &(pd_ending){kept, 0, e});
+    EACH(i, kept) EACH(lane, lanes) {
+        const double wanted = finished(e, get(sum_type, patch + (i + taps - 1) * step, lane), lane);
+        EXPECT(get(sum_type, out + i * step, lane), wanted, sum_type == PD_F32 ? 1e-3 : 1e-11);
+    }
 }
 
 typedef struct {
     const char *name;
     pd_type a, b, sum, own;
 } arithmetic;
+
+extern const pd_winograd pd_winograd_generic_f32, pd_winograd_generic_f64, pd_winograd_neon_f32, pd_winograd_neon_f64;
+#define WINOGRAD(real) (strcmp(build->isa, "neon") ? &pd_winograd_generic_##real : &pd_winograd_neon_##real)
 
 static void check_build(void) {
     static const arithmetic arithmetics[] = {
@@ -412,7 +411,8 @@ static void check_build(void) {
         check_finish(sum_type), end_round();
         check_depthwise_gradient(), end_round();
         check_correlate(), end_round();
-        check_winograd(&build->winograd[round % PD_WINOGRAD_SIZES]), end_round();
+        const pd_winograd *winograd = build->unit_size == 4 ? WINOGRAD(f32) : WINOGRAD(f64);
+        check_winograd(&winograd->transforms[round % PD_TRANSFORMS]), end_round();
     }
     printf("%s %s: %td values match\n", build->isa, build->arithmetic, comparisons);
 }

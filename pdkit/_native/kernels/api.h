@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PD_MAX_ROWS = 8, PD_MAX_VECTORS = 4, PD_MAX_STEPS = 32, PD_GRADIENT_TAPS = 9, PD_MAX_PATCH = 36 };
+enum { PD_MAX_ROWS = 8, PD_MAX_VECTORS = 4, PD_MAX_STEPS = 32, PD_GRADIENT_TAPS = 9 };
 
 typedef enum { PD_F32, PD_F64, PD_F16, PD_BF16, PD_U8, PD_S8, PD_U16, PD_S16, PD_S32 } pd_type;
 
@@ -158,24 +158,6 @@ typedef struct {
     ptrdiff_t sums_step;
 } pd_correlation;
 
-/* Where a Winograd tile's outputs go: as sums, or through an epilogue as in the tile product. */
-typedef struct {
-    char *out;
-    ptrdiff_t line_step, column_step, lines, columns, channel;
-    const pd_epilogue *epilogue;
-} pd_winograd_output;
-
-/* The transforms for one tile size. Transformed values lie in planes, one for each position of the patch. */
-typedef struct {
-    int height, width, patch_height, patch_width;
-    void (*weights)(char *planes, const char *taps, ptrdiff_t plane_step, ptrdiff_t vectors);
-    void (*input)(char *planes, ptrdiff_t plane_step, const char *const *patch, ptrdiff_t vectors);
-    /* Returns nonzero on meeting a sum that is not finite, before storing any of that vector's outputs. */
-    int (*output)(const pd_winograd_output *output, const char *planes, ptrdiff_t plane_step, ptrdiff_t vectors);
-} pd_winograd;
-
-enum { PD_WINOGRAD_4X4, PD_WINOGRAD_2X2, PD_WINOGRAD_1X4, PD_WINOGRAD_SIZES };
-
 /* One arithmetic on one instruction set. Only f32 and f64 have the members from `copy` on. */
 typedef struct {
     const char *isa, *arithmetic;
@@ -187,7 +169,6 @@ typedef struct {
     void (*copy)(pd_matrix to, pd_matrix from, ptrdiff_t rows, ptrdiff_t columns, const pd_matrix *shift);
     void (*finish)(const pd_epilogue *epilogue, const pd_block *block);
     void (*correlate)(const pd_correlation *correlation);
-    pd_winograd winograd[PD_WINOGRAD_SIZES];
 } pd_kernels;
 
 /* An instruction set, with the one that it extends and its own builds, ending with null. */

@@ -7,7 +7,6 @@
 #if PLAIN_FLOATS
 #include "correlate.h"
 #include "finish.h"
-#include "winograd.h"
 #endif
 
 const pd_kernels BUILD_OF(kernels) = {
@@ -24,6 +23,5 @@ const pd_kernels BUILD_OF(kernels) = {
     .copy = copy,
     .finish = finish,
     .correlate = correlate,
-    .winograd = WINOGRAD_TABLE,
 #endif
 };

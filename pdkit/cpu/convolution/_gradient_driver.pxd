@@ -9,6 +9,7 @@ cdef struct Call:
     char *workspaces
     char *partial_sums
     Py_ssize_t round
+    bint *is_unsafe  # a driver sets this to have its fallback do the work again
 
 cdef struct Block:
     Py_ssize_t channel, channels  # output channels
@@ -33,7 +34,7 @@ cdef class GradientDriver:
     cdef dict descs
     cdef Py_ssize_t src_steps[3]
     cdef object workspace_region, sums_region
-    cdef Py_ssize_t groups, in_channels, out_channels, taps, unit, lanes, box_count, box_pixels
+    cdef Py_ssize_t images, groups, in_channels, out_channels, taps, unit, lanes, box_count, box_pixels
     # Blocks never straddle a multiple of `span` output channels.
     cdef Py_ssize_t span, block_channels, block_inputs, channel_blocks, input_blocks, blocks
     cdef Py_ssize_t vectors, row_bytes, panel_bytes, block_bytes, splits, rounds
@@ -48,10 +49,12 @@ cdef class GradientDriver:
     cdef void sum_split(self, const Call *call, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil
     cdef void add_boxes(self, const Call *call, const Block *block, Py_ssize_t first, Py_ssize_t end) noexcept nogil
     cdef void add_blocks(self, char *sums, const char *blocks, Py_ssize_t count, bint accumulate) noexcept nogil
-    cdef void add_splits(self, const Call *call, Py_ssize_t index) noexcept nogil
+    cdef void add_splits(self, const Call *call, Py_ssize_t index, int worker) noexcept nogil
     cdef void add_rows(self, char *sums, const char *rows, Py_ssize_t vectors, Py_ssize_t count, Py_ssize_t step,
                        Py_ssize_t repeats, bint accumulate) noexcept nogil
     cdef void write(self, const Call *call, const Block *block) noexcept nogil
+    cdef void write_taps(self, const Call *call, const Block *block, pd_matrix to, char *sums,
+                         Py_ssize_t channels) noexcept nogil
     cdef bint is_readable(self, const Source *source) noexcept nogil
     cdef pd_tensor diff_in_place(self, const Call *call, const Box *box, Py_ssize_t channel) noexcept nogil
     cdef pd_tensor stage_diff(self, const Call *call, const Block *block, const Box *box, Py_ssize_t channel,

@@ -28,21 +28,22 @@ cdef void sum_split(void *context, Py_ssize_t job, int worker, Py_ssize_t previo
 
 
 cdef void add_splits(void *context, Py_ssize_t job, int worker, Py_ssize_t previous) noexcept nogil:
-    (<GradientDriver> (<Call *> context).driver).add_splits(<Call *> context, job)
+    (<GradientDriver> (<Call *> context).driver).add_splits(<Call *> context, job, worker)
 
 
 @cython.auto_pickle(False)
 cdef class GradientDriver:
     """A subclass adds one box of pixels to one block."""
 
-    def __init__(self, problem, sweep, Kernels kernels, plan, splits, rounds, workers):
+    def __init__(self, problem, sweep, Kernels kernels, plan, splits, rounds, workers, rows_per_input=None):
         self.kernels, self.unit, self.lanes = kernels.build, kernels.unit_size, kernels.lanes
         self.descs = {**problem.inputs, **problem.outputs}
         self.src.kernels = self.diff.kernels = kernels.build
         self.axes, self.src.tensor = sweep.axes, tensor_along(problem.src, sweep.axes)
         self.diff.tensor = tensor_along(problem.diff_dst, sweep.axes)
         self.groups, self.in_channels, self.out_channels = problem.groups, sweep.in_channels, sweep.out_channels
-        self.real, self.taps, self.box_count = type_of(problem.accumulator_dtype), 1, problem.src.shape[0]
+        self.real, self.taps = type_of(problem.accumulator_dtype), 1
+        self.images = self.box_count = problem.src.shape[0]
         if self.unit == sizeof(float):
             (<float *> &self.one)[0] = 1
         else:
@@ -66,7 +67,7 @@ cdef class GradientDriver:
         self.input_blocks = ceil_div(self.in_channels, self.block_inputs)
         self.blocks = self.groups * self.out_channels // self.span * self.channel_blocks * self.input_blocks
         self.row_bytes = self.vectors * self.lanes * self.unit
-        self.panel_bytes = (self.block_inputs * self.taps + 1) * self.row_bytes
+        self.panel_bytes = (self.block_inputs * (rows_per_input or self.taps) + 1) * self.row_bytes
         self.block_bytes = round_up(ceil_div(self.block_channels, self.vectors * self.lanes) * self.panel_bytes,
                                     self.kernels.max_vectors * self.lanes * self.unit)
         self.own_sums_at = self.reserve(self.block_bytes)
@@ -76,11 +77,12 @@ cdef class GradientDriver:
         self.workspace_bytes = start + (nbytes | 63) + 1
         return start
 
-    def book(self, scratchpad, most_splits, most_workers):
+    def book(self, scratchpad, most_splits, most_workers, prefix=""):
         """Book for the most that any batch would need, so that the size does not depend on it."""
-        scratchpad.book("workspaces", (most_workers, self.workspace_bytes))
-        scratchpad.book("partial_sums", (most_splits, self.blocks, self.block_bytes))
-        self.workspace_region, self.sums_region = scratchpad.region("workspaces"), scratchpad.region("partial_sums")
+        workspaces, sums = prefix + "workspaces", prefix + "partial_sums"
+        scratchpad.book(workspaces, (most_workers, self.workspace_bytes))
+        scratchpad.book(sums, (most_splits, self.blocks, self.block_bytes))
+        self.workspace_region, self.sums_region = scratchpad.region(workspaces), scratchpad.region(sums)
         self.workers = min(self.workers, most_workers)
 
     cdef Block find_block(self, const Call *call, Py_ssize_t index) noexcept nogil:
@@ -134,8 +136,9 @@ cdef class GradientDriver:
             box.image = rest
             self.add_box(call, block, &box)
 
-    cdef void add_splits(self, const Call *call, Py_ssize_t index) noexcept nogil:
+    cdef void add_splits(self, const Call *call, Py_ssize_t index, int worker) noexcept nogil:
         cdef Block block = self.find_block(call, index)
+        block.workspace = call.workspaces + worker * self.workspace_bytes
         self.add_blocks(block.sums, block.sums, self.splits, False)
         self.write(call, &block)
 
@@ -163,11 +166,17 @@ cdef class GradientDriver:
             channel, channels = block.channel + panel * width, min(width, block.channels - panel * width)
             sums.data, to = block.sums + panel * self.panel_bytes, call.weights
             to.data += channel * to.column_step + block.input * self.taps * to.row_step
-            self.kernels.copy(to, sums, block.inputs * self.taps, channels, NULL)
+            self.write_taps(call, block, to, sums.data, channels)
             if call.bias.data and block.input == 0:
                 sums.data, to = sums.data + self.panel_bytes - self.row_bytes, call.bias
                 to.data += channel * to.column_step
                 self.kernels.copy(to, sums, 1, channels, NULL)
+
+    cdef void write_taps(self, const Call *call, const Block *block, pd_matrix to, char *sums,
+                         Py_ssize_t channels) noexcept nogil:
+        """From one panel."""
+        self.kernels.copy(to, pd_matrix(sums, self.real, self.row_bytes, self.unit), block.inputs * self.taps, channels,
+                          NULL)
 
     cdef bint is_readable(self, const Source *source) noexcept nogil:
         """Whether a kernel that wants channels in its lanes can read this where it lies."""
@@ -204,15 +213,16 @@ cdef pd_matrix by_output_channel(Argument gradient) except *:
 @cython.auto_pickle(False)
 cdef class GradientEntry(Entry):
     cdef GradientDriver driver
+    cdef GradientEntry fallback
     cdef Call template
     cdef Argument src, diff_dst, diff_weights, diff_bias
     cdef Booking workspaces, partial_sums
 
-    def __init__(self, GradientDriver driver not None, Arguments arguments not None):
+    def __init__(self, GradientDriver driver not None, Arguments arguments not None, GradientEntry fallback=None):
         cdef Call *call = &self.template
         cdef int axis
         descs, axes = driver.descs, driver.axes
-        self.driver = driver
+        self.driver, self.fallback = driver, fallback
         self.src = arguments.read("src", descs["src"], Leeway.CHANNEL_SLICES)
         self.diff_dst = arguments.read("diff_dst", descs["diff_dst"], Leeway.CHANNEL_SLICES)
         self.diff_weights = arguments.write("diff_weights", descs["diff_weights"])
@@ -230,6 +240,8 @@ cdef class GradientEntry(Entry):
     cdef int run(self, char **addresses, char *scratch) except -1:
         cdef GradientDriver driver = self.driver
         cdef Call call = self.template
+        cdef bint is_unsafe = False
+        call.is_unsafe = &is_unsafe
         call.src.tensor.data, call.diff.tensor.data = addresses[self.src.slot], addresses[self.diff_dst.slot]
         call.weights.data = addresses[self.diff_weights.slot]
         if self.diff_bias is not None:
@@ -241,4 +253,4 @@ cdef class GradientEntry(Entry):
             PyErr_CheckSignals()  # run_jobs looks only while it has jobs left
         if driver.splits * driver.rounds > 1:
             run_jobs(add_splits, &call, driver.blocks, driver.workers)
-        return 0
+        return self.fallback.run(addresses, scratch) if is_unsafe else 0

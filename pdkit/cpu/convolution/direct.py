@@ -1,5 +1,6 @@
 """The general implementation: the tile product, with output channels in the lanes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ STRIP_BYTES = 16 << 10
 SHORT_TAP = 16
 # A strip's lists hold this many taps at most, unless one tile alone has more.
 LISTED_TAPS = 2048
+# To load a vector from beyond L2.
+FETCH_CYCLES = 4
 
 
 class Layout(NamedTuple):
@@ -155,6 +158,16 @@ class Direct(CpuConvolution):
         shape = len(weights), layout.panels, chunks, weights.shape[3], -1, layout.vectors * kernels.lanes
         pack_panels(kernels, weights, units.reshape(shape))
         return name, packed
+
+
+def direct_cycles(problem: CpuConvolution, sweep: Sweep) -> float:
+    """A rough count for the whole problem, in floats."""
+    (inputs, outputs), lanes = problem.channels, problem.lane_kernels.lanes
+    weights, pixels = sweep.taps * inputs * ceil_div(outputs, lanes), math.prod(sweep.counts)
+    in_pairs = name_of(problem.source.dtype) == "bfloat16" and table.kernels("bf16") is not None
+    running = problem.source.shape[0] * weights * (pixels * (0.28 if in_pairs else 0.53) + FETCH_CYCLES)
+    # In a network, even packed weights come from memory.
+    return float(problem.groups * (running + weights * FETCH_CYCLES * (1 if problem.reuses_weights else 3)))
 
 
 def bundle_size(problem: CpuConvolution) -> int:

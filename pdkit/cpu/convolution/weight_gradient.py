@@ -1,5 +1,6 @@
 """The weight gradient. Nothing that orders its sums depends on the thread count."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 from pdkit._arrays.dtypes import FLOATS
@@ -48,7 +49,7 @@ class Blocks(NamedTuple):
     vectors: int = 1
 
 
-class _Gradient(NativeImplementation, ConvolutionBackwardWeights):
+class Gradient(NativeImplementation, ConvolutionBackwardWeights):
     supports = frozenset({"channel_slices"})
     dtypes = FLOATS
     driver_class: ClassVar[type[GradientDriver]]
@@ -59,47 +60,64 @@ class _Gradient(NativeImplementation, ConvolutionBackwardWeights):
     def configure(self) -> None:
         kernels = real_kernels(self.accumulator_dtype)
         sweep = make_sweep(self, may_flatten=True)
-        blocks = self.choose_blocks(sweep, kernels)
+        self._driver = self.add_driver(self.driver_class, sweep, self.choose_blocks(sweep, kernels), sweep.taps)
+
+    def add_driver(
+        self,
+        make: Callable[..., GradientDriver],
+        sweep: Sweep,
+        blocks: Blocks,
+        rows_per_input: int,
+        split_pixels: int = SPLIT_PIXELS,
+        prefix: str = "",
+    ) -> GradientDriver:
+        """Split the pixels between jobs, and book their memory under names with this ``prefix``."""
+        kernels = real_kernels(self.accumulator_dtype)
         count = self.diff_dst.shape[1] // blocks.span * ceil_div(blocks.span, blocks.channels)
         count *= ceil_div(sweep.in_channels, blocks.inputs)
         boxes, pixels = (
             self.src.shape[0] * box_count(sweep.counts, blocks.box),
             self.diff_dst.size // self.diff_dst.shape[1],
         )
-        sums = count * round_up(blocks.channels, kernels.lanes) * blocks.inputs * sweep.taps
+        sums = count * round_up(blocks.channels, kernels.lanes) * blocks.inputs * rows_per_input
         most_splits = max(min(ceil_div(JOBS, count), SPLIT_BYTES // (sums * kernels.unit_size)), 2 if count == 1 else 1)
-        splits = max(min(most_splits, boxes, pixels // SPLIT_PIXELS), 1)
+        splits = max(min(most_splits, boxes, pixels // split_pixels), 1)
         splits = 1 << splits.bit_length() - 1  # so that jobs divide evenly among the usual thread counts
         work = pixels * self.diff_weights.size / min(kernels.lanes, blocks.channels)
         rounds = int(work // (splits * count * LONGEST_JOB)) + 1  # a long split takes several, so that Ctrl-C works
-        self._driver = self.driver_class(self, sweep, kernels, blocks, splits, rounds, workers_for(work))
-        self._driver.book(self.scratchpad, most_splits, min(parallel.most_threads(), most_splits * count))
+        driver = make(self, sweep, kernels, blocks, splits, rounds, workers_for(work))
+        driver.book(self.scratchpad, most_splits, min(parallel.most_threads(), most_splits * count), prefix)
+        return driver
 
     def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
         return GradientEntry(self._driver, arguments)
 
 
-class DirectBackwardWeights(_Gradient):
+def direct_blocks(sweep: Sweep, kernels: table.Kernels) -> Blocks:
+    vectors = even_share(ceil_div(sweep.out_channels, kernels.lanes), kernels.max_vectors)
+    width = vectors * kernels.lanes
+    # Each block stages both of its sides again, so the squarer the better, while its sums stay in cache.
+    numbers = BLOCK_BYTES // kernels.unit_size // sweep.taps
+    channels = width * even_share(
+        ceil_div(sweep.out_channels, width), min(BLOCK_CHANNELS, int(numbers**0.5)) // width
+    )
+    inputs = even_share(sweep.in_channels, max(min(numbers // channels, BLOCK_CHANNELS), 1))
+    if inputs < sweep.in_channels and inputs > kernels.lanes:
+        inputs = round_up(inputs, kernels.lanes)
+    box = choose_box(sweep.counts, PANEL_BYTES // (width * kernels.unit_size), 4 if sweep.kernel[1] > 1 else 1)
+    return Blocks(box, sweep.out_channels, channels, inputs, vectors)
+
+
+class DirectBackwardWeights(Gradient):
     """The general case: the tile product, with output channels in the lanes."""
 
     driver_class = TileGradientDriver
 
     def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
-        vectors = even_share(ceil_div(sweep.out_channels, kernels.lanes), kernels.max_vectors)
-        width = vectors * kernels.lanes
-        # Each block stages both of its sides again, so the squarer the better, while its sums stay in cache.
-        numbers = BLOCK_BYTES // kernels.unit_size // sweep.taps
-        channels = width * even_share(
-            ceil_div(sweep.out_channels, width), min(BLOCK_CHANNELS, int(numbers**0.5)) // width
-        )
-        inputs = even_share(sweep.in_channels, max(min(numbers // channels, BLOCK_CHANNELS), 1))
-        if inputs < sweep.in_channels and inputs > kernels.lanes:
-            inputs = round_up(inputs, kernels.lanes)
-        box = choose_box(sweep.counts, PANEL_BYTES // (width * kernels.unit_size), 4 if sweep.kernel[1] > 1 else 1)
-        return Blocks(box, sweep.out_channels, channels, inputs, vectors)
+        return direct_blocks(sweep, kernels)
 
 
-class DepthwiseBackwardWeights(_Gradient):
+class DepthwiseBackwardWeights(Gradient):
     """One filter for each channel, with channels in the lanes."""
 
     driver_class = DepthwiseGradientDriver
@@ -123,7 +141,7 @@ class DepthwiseBackwardWeights(_Gradient):
         )
 
 
-class PlanarBackwardWeights(_Gradient):
+class PlanarBackwardWeights(Gradient):
     """Very few channels in a group, so the lanes run along the width."""
 
     driver_class = PlanarGradientDriver

@@ -46,6 +46,20 @@ cdef inline void run_tile(const pd_kernels *kernels, pd_tile *tile, Py_ssize_t v
     tile.prefetch += tile.prefetch_step * tile.depth * tile.tap_count * tile.repeats
 
 
+cdef inline void multiply_rows(const pd_kernels *kernels, pd_tile *tile, Py_ssize_t vectors, Py_ssize_t rows,
+                               Py_ssize_t a_pitch, Py_ssize_t dst_pitch) noexcept nogil:
+    """The product of a matrix of any height, as a few tiles. It leaves `tile` at the row after the last."""
+    cdef Cut cut = taller_tiles(rows, kernels.max_rows[vectors])
+    while cut.first < rows:
+        tile.repeats, tile.a_advance, tile.sums_advance = cut.repeats, cut.rows * a_pitch, cut.rows * tile.sums_step
+        tile.dst_advance = tile.dst_ahead = cut.rows * dst_pitch
+        run_tile(kernels, tile, vectors, cut.rows)
+        tile.a_offset += tile.repeats * tile.a_advance
+        tile.sums += tile.repeats * tile.sums_advance
+        tile.dst_offset += tile.repeats * tile.dst_advance
+        move_to_shorter_tiles(&cut)
+
+
 # Lines of an image to fetch into cache, `cache_lines` at a time.
 cdef struct Upcoming:
     const char *line
@@ -63,3 +77,15 @@ cdef inline void fetch_next(Upcoming *upcoming) noexcept nogil:
             upcoming.line += upcoming.line_step
             upcoming.lines -= 1
             upcoming.offset = 0
+
+
+cdef inline void aim_at_next(pd_tile *tile, Py_ssize_t tiles, Upcoming *upcoming) noexcept nogil:
+    """Let some tile products do the fetching, which spreads it thinly enough that nothing waits."""
+    if upcoming.lines <= 0:
+        return
+    tile.prefetch = upcoming.line + upcoming.offset
+    upcoming.offset += tile.prefetch_step * tile.depth * tile.tap_count * tiles
+    if upcoming.offset >= upcoming.line_bytes:
+        upcoming.line += upcoming.line_step
+        upcoming.lines -= 1
+        upcoming.offset = 0

@@ -37,6 +37,10 @@ cdef class Sweep:
         return Sweep(self.axes, self.phases, self.sizes, self.steps, self.kernel, groups, in_channels, out_channels,
                      self.meets_padding)
 
+    def with_phases(self, phases):
+        return Sweep(self.axes, phases, self.sizes, self.steps, self.kernel, self.groups, self.in_channels, self.out_channels,
+                     self.meets_padding)
+
     def with_merged_lines(self):
         """The sweep in which each kernel line is one tap."""
         phases = self.phases[0], self.phases[1], [self.phases[2][0]._replace(taps=1)]

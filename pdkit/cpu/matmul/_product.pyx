@@ -13,7 +13,7 @@ from pdkit._native.buffers cimport vector_address
 from pdkit._native.entry cimport Argument, Arguments, Booking, Entry, Leeway, booked, type_of
 from pdkit._native.epilogue cimport BoundEpilogue, copy_epilogue
 from pdkit._native.parallel cimport run_jobs
-from pdkit.cpu.engine._tiling cimport Cut, move_to_shorter_tiles, run_tile, taller_tiles
+from pdkit.cpu.engine._tiling cimport multiply_rows
 from pdkit.cpu.matmul._panels cimport PD_FEW_ROWS, Panels, Piece, part_of, pd_panel, pd_rows
 from pdkit.cpu.matmul._source cimport Staging
 
@@ -271,7 +271,6 @@ cdef class Product(Entry):
         cdef char *dst[PD_MAX_ROWS]
         cdef pd_tile tile
         cdef pd_tap tap
-        cdef Cut cut
         self.aim_at_weights(&tile, job, piece)
         tap.b = 0
         for r in range(PD_MAX_ROWS):
@@ -287,14 +286,8 @@ cdef class Product(Entry):
 
         while row < job.rows:
             rows = min(self.strip_rows, job.rows - row)
-            cut = taller_tiles(rows, self.panels.tiles.max_rows[vectors])
-            while cut.first < rows:
-                tile.repeats, tile.dst_ahead = cut.repeats, cut.rows * dst_step
-                tile.a_offset, tile.a_advance = (row + cut.first) * source.step, cut.rows * source.step
-                tile.dst_offset, tile.dst_advance = (row + cut.first) * dst_step, cut.rows * dst_step
-                tile.sums, tile.sums_advance = sums + cut.first * self.sums_step, cut.rows * self.sums_step
-                run_tile(self.panels.tiles, &tile, vectors, cut.rows)
-                move_to_shorter_tiles(&cut)
+            tile.a_offset, tile.dst_offset, tile.sums = row * source.step, row * dst_step, sums
+            multiply_rows(self.panels.tiles, &tile, vectors, rows, source.step, dst_step)
             if is_last and not tile.epilogue:
                 self.finish(job, sums, row, rows, piece)
             if self.panels.chunks > 1:

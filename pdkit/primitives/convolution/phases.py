@@ -25,6 +25,28 @@ class Phase(NamedTuple):
     def last_position(self) -> int:
         return self.origin + (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation
 
+    @property
+    def period(self) -> int:
+        """In a dense phase, the taps after which one output reads what the next one reads."""
+        return self.stride // self.dilation if self.taps > 1 else 1
+
+
+def dense_phases(phases: list[Phase]) -> list[Phase]:
+    """The same outputs, in phases whose dilation divides their stride. Only there do neighbours share pixels."""
+    dense = []
+    for phase in phases:
+        count = phase.dilation // math.gcd(phase.stride, phase.dilation) if phase.taps > 1 else 1
+        for start in range(max(min(count, phase.outputs), 1)):
+            part = phase._replace(
+                outputs=len(range(start, phase.outputs, count)),
+                stride=phase.stride * count,
+                origin=phase.origin + start * phase.stride,
+                dst_origin=phase.dst_origin + start * phase.dst_step,
+                dst_step=phase.dst_step * count,
+            )
+            dense.append(part)
+    return dense
+
 
 def backward_phases(size: int, taps: int, stride: int, dilation: int, padding: int) -> list[Phase]:
     """The phases of backward data along an axis with ``size`` results: one for each place in the stride.

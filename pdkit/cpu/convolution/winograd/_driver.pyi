@@ -3,6 +3,7 @@ from typing import final
 from pdkit._arrays.dtypes import DType
 from pdkit._arrays.intake import Array
 from pdkit._native.table import Kernels
+from pdkit.cpu.convolution.winograd.schemes import Scheme
 from pdkit.cpu.engine._driver import Driver
 from pdkit.cpu.engine.blocking import Blocking
 from pdkit.cpu.engine.sweep import Sweep
@@ -20,10 +21,8 @@ class WinogradDriver(Driver):
         kernels: Kernels,
         staged_type: DType,
         blocking: Blocking,
-        size: int,
-        vectors: int,
-        staged: bool,
+        scheme: Scheme,
+        layout: tuple[int, ...],
     ) -> None: ...
-    planes: int
     plane_bytes: int
-    def transform(self, packed: Array) -> None: ...
+    def transform(self, packed: Array, longest_depth: int) -> None: ...

@@ -1,0 +1,1 @@
+"""Dense layers with fewer multiplications. docs/algorithms.md explains the method and its words."""

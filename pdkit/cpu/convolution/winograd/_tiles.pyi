@@ -1,0 +1,3 @@
+# Added by Cython.
+__test__: dict[str, str]
+__pyx_capi__: dict[str, object]
