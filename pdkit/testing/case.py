@@ -28,8 +28,9 @@ BASES: dict[str, type[Convolution]] = {
 }
 PACKING_CALLS = ("packed", "resized")
 SPECIAL_VALUE_CALLS = ("nan", "infinity", "offset")
+UNEVEN_CALLS = ("sparse", "spiky", "wide")
 CALLS = ("plain", "views", "transposed", "slices", *SPECIAL_VALUE_CALLS, "threads", *PACKING_CALLS)
-_CONVOLUTION_CALLS = tuple(call for call in CALLS if call not in ("infinity", "offset"))
+_CONVOLUTION_CALLS = tuple(call for call in CALLS if call not in ("infinity", "offset")) + UNEVEN_CALLS
 _LENGTHS = {"src": None, "weights": None, "dtypes": 3, "channels_last": 2}
 HAS_BFLOAT16 = "bfloat16" in np.sctypeDict
 
@@ -89,7 +90,7 @@ class Case(AnyCase):
         Its type.
     channels_last : tuple of bool
         For src and dst.
-    call : {"plain", "views", "transposed", "slices", "nan", "threads", "packed", "resized"}
+    call : {"plain", "views", "transposed", "slices", "nan", "threads", "packed", "resized", "sparse", "spiky", "wide"}
 
     Examples
     --------
@@ -126,6 +127,12 @@ class Case(AnyCase):
             object.__setattr__(self, name, tuple(values))
         if self.call in PACKING_CALLS and self.direction == "backward_weights":
             raise InvalidArgument(f"a weight gradient has no weights to pack, so call cannot be {self.call!r}")
+        if self.call in UNEVEN_CALLS and not self._has_plain_wide_floats():
+            raise InvalidArgument(f"call={self.call!r} is for float32 or float64, with no pre-ops or post-ops")
+
+    def _has_plain_wide_floats(self) -> bool:
+        has_chains = isinstance(self.attr, Attributes) and (self.attr.pre_ops or self.attr.post_ops)
+        return not has_chains and all(is_one_of(name, ("float32", "float64")) for name in self.dtypes)
 
     @property
     def base(self) -> type[Convolution]:

@@ -57,6 +57,16 @@ def mismatch(got: Array, wanted: Array, tolerance: float, nudged: Sequence[Array
                 wrong &= ~close
             if nudged and np.count_nonzero(wrong) <= _OUTLIERS * wrong.size:
                 wrong &= ~_explained(have, want, nudged, limit)
+    return _described(wrong, have, want)
+
+
+def beyond(got: Array, wanted: Array, errors: Array) -> str | None:
+    """The same, where each element has an error of its own. One that is allowed none must be exact."""
+    have, want = got.astype(np.float64), wanted.astype(np.float64)
+    return _described(~(np.abs(have - want) <= errors + (errors > 0) * _rounding(want, got.dtype)), have, want)
+
+
+def _described(wrong: Array, have: Array, want: Array) -> str | None:
     if not wrong.any():
         return None
     first = first_index(wrong)

@@ -10,8 +10,8 @@ from pdkit._arrays.intake import Array
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.errors import Unimplemented
 from pdkit.post_ops import Eltwise
-from pdkit.testing.case import PACKING_CALLS, SPECIAL_VALUE_CALLS, AnyCase, with_attributes
-from pdkit.testing.compare import count_of, first_index, is_rough, mismatch, same
+from pdkit.testing.case import PACKING_CALLS, SPECIAL_VALUE_CALLS, UNEVEN_CALLS, AnyCase, with_attributes
+from pdkit.testing.compare import beyond, count_of, first_index, is_rough, mismatch, same
 from pdkit.testing.fences import POISONS, Fault, FencedCall, QuantizationWatch, holds, packed_by
 from pdkit.testing.kinds import kind_of
 
@@ -30,7 +30,7 @@ def verify(descriptor: Any, reference: Any, case: AnyCase, tolerance: float | No
     kind = kind_of(case.base)
     arguments = kind.arguments(reference, 0)
     calls = [arguments]
-    if case.call in SPECIAL_VALUE_CALLS:  # and then without them, of which no trace may remain
+    if case.call in SPECIAL_VALUE_CALLS + UNEVEN_CALLS:  # and then without them, of which no trace may remain
         calls.insert(0, kind.with_special_values(reference, arguments, case.call))
     elif case.call == "threads":  # with weights of their own, since one descriptor serves every layer of its shape
         calls += [kind.arguments(reference, seed) for seed in range(1, _THREADS)]
@@ -40,6 +40,8 @@ def verify(descriptor: Any, reference: Any, case: AnyCase, tolerance: float | No
     expected = [_Expected(reference, case, call, tolerance) for call in calls]
     if case.call == "nan" and (wider := kind.with_widest_nan(descriptor, arguments)):
         expected[0].also_accept(wider)
+    if case.call in UNEVEN_CALLS:
+        expected[0].promised_errors = kind.promised_errors(reference, calls[0])
 
     if case.call in PACKING_CALLS:
         packer = descriptor if case.call == "packed" else _sharing_weights(descriptor, case)
@@ -68,6 +70,7 @@ class _Expected:
         self._reference, self._case, self._arguments, self._tolerance = reference, case, arguments, tolerance
         self._wanted = FencedCall(reference, arguments).run()
         self._alternative: dict[str, Array] = {}
+        self.promised_errors: dict[str, Array] = {}
 
     def also_accept(self, arguments: dict[str, Any]) -> None:
         """Let any element be what these arguments would make it."""
@@ -84,6 +87,8 @@ class _Expected:
                 detail = mismatch(got, wanted, self._tolerance, nudged)
             if detail:
                 raise Fault(f"{name} is wrong", detail)
+            if name in self.promised_errors and (detail := beyond(got, wanted, self.promised_errors[name])):
+                raise Fault(f"{name} has errors from outside its windows", detail)
 
     def _nudged(self, sign: int) -> dict[str, Array]:
         """The results if the first rough post-op were given values that are off by the whole tolerance."""

@@ -63,7 +63,7 @@ class Case(Draws):
                 self.pick([1, 1, 1, 2, 3, 11]),
             )
             if style == "winograd":
-                taps, stride, dilation = 3 if axis >= rank - 2 else taps, 1, 1
+                taps, stride = self.pick([3, taps]), self.pick([1, 1, stride])
             elif style == "pointwise":
                 taps, stride, groups = 1, self.pick([1, 1, 1, 2]), 1
             elif style == "long" and axis == rank - 1:
@@ -184,9 +184,8 @@ class Case(Draws):
 
     def has_smooth_result(self):
         """Whether a rounding error in a sum stays small in the result."""
-        steps = any(
-            not isinstance(entry, Eltwise | Sum) or entry == Eltwise("round") for entry in self.problem["attr"].post_ops
-        )
+        chain = self.problem["attr"].post_ops if "attr" in self.problem else ()
+        steps = any(not isinstance(entry, Eltwise | Sum) or entry == Eltwise("round") for entry in chain)
         return not steps and all(array.dtype in FLOATS[:2] for array in self.outputs.values())
 
 
@@ -200,7 +199,8 @@ def check(seed, isas=table.SUPPORTED):
     )
     with using_isa(isa), using_threads(threads):
         algorithms = ["direct"]
-        if case.style == "winograd" and "attr" in case.problem and case.has_smooth_result():
+        is_exact = REFERENCES[case.base](**case.problem).accumulator_dtype == np.int32 and "depthwise" not in case.call
+        if is_exact or (case.style == "winograd" and case.has_smooth_result()):
             algorithms.append("winograd")
         for algorithm in algorithms:
             for verdict in case.base.explain(**case.problem, algorithm=algorithm):
@@ -209,9 +209,10 @@ def check(seed, isas=table.SUPPORTED):
                 try:
                     got = case.run(verdict.implementation(**case.problem, algorithm=algorithm))
                     for name in wanted:
-                        assert_same(got[name], wanted[name]) if algorithm == "direct" else assert_close(
-                            got[name] + 50, wanted[name] + 50, 5e-5
-                        )
+                        if algorithm == "direct" or is_exact:
+                            assert_same(got[name], wanted[name])
+                        else:
+                            assert_close(got[name] + 50, wanted[name] + 50, 5e-5)
                 except Exception as error:
                     setting = f"{verdict.name} on {isa}, {threads} threads"
                     error.add_note(f"python -m tests.fuzz {seed} 1 convolution: {setting}, {case.problem}")

@@ -375,7 +375,7 @@ static void check_winograd(const pd_transform *t) {
         EACH(i, lanes) put(sum_type, planes + p * step, i, weight * get(sum_type, planes + p * step, i));
     }
     const pd_epilogue epilogue = plain_epilogue(0, sum_type, lanes), *const e = between(0, 1) ? &epilogue : NULL;
-    t->output(&(pd_pass){planes, out, step, step, {1, 1}, .vectors = vectors}, &(pd_ending){kept, 0, e});
+    t->output(&(pd_pass){planes, out, step, step, {1, 1}, .vectors = vectors}, &(pd_ending){.last_outputs = kept, .epilogue = e});
     EACH(i, kept) EACH(lane, lanes) {
         const double wanted = finished(e, get(sum_type, patch + (i + taps - 1) * step, lane), lane);
         EXPECT(get(sum_type, out + i * step, lane), wanted, sum_type == PD_F32 ? 1e-3 : 1e-11);
@@ -389,6 +389,12 @@ typedef struct {
 
 extern const pd_winograd pd_winograd_generic_f32, pd_winograd_generic_f64, pd_winograd_neon_f32, pd_winograd_neon_f64;
 #define WINOGRAD(real) (strcmp(build->isa, "neon") ? &pd_winograd_generic_##real : &pd_winograd_neon_##real)
+
+static int count_transforms(const pd_winograd *family) {
+    int count = 0;
+    while (family->transforms[count].outputs) count++;
+    return count;
+}
 
 static void check_build(void) {
     static const arithmetic arithmetics[] = {
@@ -412,7 +418,7 @@ static void check_build(void) {
         check_depthwise_gradient(), end_round();
         check_correlate(), end_round();
         const pd_winograd *winograd = build->unit_size == 4 ? WINOGRAD(f32) : WINOGRAD(f64);
-        check_winograd(&winograd->transforms[round % PD_TRANSFORMS]), end_round();
+        check_winograd(&winograd->transforms[round % count_transforms(winograd)]), end_round();
     }
     printf("%s %s: %td values match\n", build->isa, build->arithmetic, comparisons);
 }

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from pdkit._arguments import is_one_of
-from pdkit._arrays.dtypes import BYTES, FLOAT64, INT32, STORED, is_integer, name_of, promote
+from pdkit._arrays.dtypes import BYTES, FLOAT64, INT32, STORED, DType, is_integer, name_of, promote
 from pdkit._arrays.intake import Array
 from pdkit._arrays.parameters import checked_scales, checked_zero_points
 from pdkit._framework.axes import Axes, check_channel_axis
@@ -65,15 +65,17 @@ class _ConvolutionOperation(Operation):
     settings: Settings
     window: Window
 
-    def geometry(self, padding: Any) -> dict[str, Any]:
-        """The arguments of ``create`` that come straight from the keywords."""
+    def geometry(self, padding: Any, first: DType, second: DType, common: DType) -> dict[str, Any]:
+        """The arguments of ``create`` that come from the keywords, for two types that are multiplied in ``common``."""
         settings = self.settings
+        # Integers that are summed as floats stay exact only in the direct algorithm.
+        must_be_direct = settings.algorithm == "auto" and common == FLOAT64 and is_integer(first) and is_integer(second)
         return {
             "stride": settings.stride,
             "dilation": settings.dilation,
             "padding": padding,
             "groups": settings.groups,
-            "algorithm": settings.algorithm,
+            "algorithm": "direct" if must_be_direct else settings.algorithm,
             "implementation": self.options.implementation,
         }
 
@@ -140,7 +142,8 @@ class _DataOperation(_ConvolutionOperation):
         if border := self.border_of(source):
             source, padding = dense(source, border.padded_shape), border.rest
 
-        problem, attr = self.geometry(padding), options.attributes(pre_ops, post_ops)
+        problem = self.geometry(padding, x.dtype, weights.dtype, source_type)
+        attr = options.attributes(pre_ops, post_ops)
         problem["attr"], problem["reuses_weights"], problem[source_name] = attr, reuses_weights, source
         problem["weights"] = dense_desc(weights.shape, weights_type, device)
         problem["bias"] = None if bias is None else dense_desc(bias.shape, bias.dtype, device)
@@ -248,7 +251,7 @@ class WeightGradientOperation(_ConvolutionOperation):
             diff_weights=MemoryDesc(shape, dtype, device=x.device),
             diff_bias=MemoryDesc(shape[:1], dtype, device=x.device),
             attr=self.options.attributes((), ()),
-            **self.geometry(padding),
+            **self.geometry(padding, x.dtype, diff_dst.dtype, common),
         )
         prepare = None if border is None else functools.partial(_prepare_source, "src", src, border, None)
         route = Route(descriptor, axes, prepare)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdkit._arrays.dtypes import BYTES, FLOAT64, FLOATS, is_integer
 from pdkit._framework.constants import CONSTANT_INPUTS
+from pdkit._arrays.intake import Array
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.testing import changes
 from pdkit.testing.case import HAS_BFLOAT16, PACKING_CALLS, AnyCase, dense_desc
@@ -150,6 +151,10 @@ class Kind:
                 for index in 0, *range(source.size // 2, source.size)[:3]:
                     source.flat[index] = np.nan if call == "nan" else -np.inf
         return arguments | {self.source: source}
+
+    def promised_errors(self, problem: Any, arguments: Arguments) -> dict[str, Array]:
+        """For uneven data: the most by which each element of an output may be wrong."""
+        raise NotImplementedError
 
     def with_widest_nan(self, descriptor: Any, arguments: Arguments) -> Arguments | None:
         """If an implementation may spread a NaN, arguments with which the reference spreads it as far."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar
 
 from pdkit._arrays.dtypes import BYTES, FLOATS, INT32, name_of
+from pdkit._arrays.intake import Array
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.attributes import Scale, ZeroPoint
 from pdkit.post_ops import Binary, Eltwise, PRelu
@@ -14,12 +15,13 @@ from pdkit.primitives.convolution.depthwise_entry import Depthwise
 from pdkit.primitives.convolution.forward import ConvolutionForward
 from pdkit.primitives.convolution.reference import ReferenceBackwardData, ReferenceBackwardWeights, ReferenceForward
 from pdkit.testing import changes
-from pdkit.testing.case import AnyCase, Case, changed, dense_desc, with_attributes, with_post_ops
+from pdkit.testing.case import UNEVEN_CALLS, AnyCase, Case, changed, dense_desc, with_attributes, with_post_ops
 from pdkit.testing.changes import Change, Variations, in_turn, operand, setting
 from pdkit.testing.compare import SPACING
 from pdkit.testing.kinds.convolution.arguments import make_arguments
 from pdkit.testing.kinds.convolution.geometries import GEOMETRIES, TYPICAL, smaller_geometries
 from pdkit.testing.kinds.convolution.nans import with_nan
+from pdkit.testing.kinds.convolution.uneven import promised_errors, with_uneven_source
 from pdkit.testing.kinds.kind import FLOAT_RESULTS, Arguments, Kind
 
 # Pixels added along each axis, so that most of an image lies outside the Winograd tiles that hold a NaN.
@@ -44,7 +46,9 @@ class Direction(Kind):
     def own_variations(self, types: list[str], supports: Collection[str], mode: str) -> Variations:
         yield "bias", setting(bias="int32" if types[0] in BYTES else types[0])
         if types[0] in FLOATS:
-            yield "nan in a large image", in_turn(lambda case: _grown(case, 0, _ROOM_FOR_TILES), setting(call="nan"))
+            yield "nan in a large image", _in_large_image("nan")
+        if types[0] in ("float32", "float64") and not mode:
+            yield from ((f"{call} data", _in_large_image(call)) for call in UNEVEN_CALLS)
 
     def smaller(self, case: Case) -> Iterator[dict[str, Any]]:
         return smaller_geometries(case)
@@ -59,7 +63,10 @@ class Direction(Kind):
         return make_arguments(problem, seed)
 
     def with_special_values(self, problem: Convolution, arguments: Arguments, call: str) -> Arguments:
-        return with_nan(problem, arguments)
+        return with_nan(problem, arguments) if call == "nan" else with_uneven_source(problem, arguments, call)
+
+    def promised_errors(self, problem: Convolution, arguments: Arguments) -> dict[str, Array]:
+        return promised_errors(problem, arguments)
 
     def with_widest_nan(self, descriptor: Convolution, arguments: Arguments) -> Arguments | None:
         return with_nan(descriptor, arguments, over_tile=True) if descriptor.algorithm == "winograd" else None
@@ -136,6 +143,10 @@ class BackwardWeights(Direction):
 
 def _grown(case: Case, samples: int, pixels: int) -> Case:
     return changed(case, src=(case.src[0] + samples, case.src[1], *(size + pixels for size in case.src[2:])))
+
+
+def _in_large_image(call: str) -> Change:
+    return in_turn(lambda case: _grown(case, 0, _ROOM_FOR_TILES), setting(call=call))
 
 
 def _with_affine_pre_ops(case: Case) -> Case:
