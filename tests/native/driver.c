@@ -375,7 +375,8 @@ static void check_winograd(const pd_transform *t) {
         EACH(i, lanes) put(sum_type, planes + p * step, i, weight * get(sum_type, planes + p * step, i));
     }
     const pd_epilogue epilogue = plain_epilogue(0, sum_type, lanes), *const e = between(0, 1) ? &epilogue : NULL;
-    t->output(&(pd_pass){planes, out, step, step, {1, 1}, .vectors = vectors}, &(pd_ending){.last_outputs = kept, .epilogue = e});
+    t->output(&(pd_pass){planes, out, step, step, {1, 1}, .vectors = vectors},
+              &(pd_ending){.last_outputs = kept, .epilogue = e});
     EACH(i, kept) EACH(lane, lanes) {
         const double wanted = finished(e, get(sum_type, patch + (i + taps - 1) * step, lane), lane);
         EXPECT(get(sum_type, out + i * step, lane), wanted, sum_type == PD_F32 ? 1e-3 : 1e-11);

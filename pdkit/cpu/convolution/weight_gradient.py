@@ -98,9 +98,7 @@ def direct_blocks(sweep: Sweep, kernels: table.Kernels) -> Blocks:
     width = vectors * kernels.lanes
     # Each block stages both of its sides again, so the squarer the better, while its sums stay in cache.
     numbers = BLOCK_BYTES // kernels.unit_size // sweep.taps
-    channels = width * even_share(
-        ceil_div(sweep.out_channels, width), min(BLOCK_CHANNELS, int(numbers**0.5)) // width
-    )
+    channels = width * even_share(ceil_div(sweep.out_channels, width), min(BLOCK_CHANNELS, int(numbers**0.5)) // width)
     inputs = even_share(sweep.in_channels, max(min(numbers // channels, BLOCK_CHANNELS), 1))
     if inputs < sweep.in_channels and inputs > kernels.lanes:
         inputs = round_up(inputs, kernels.lanes)

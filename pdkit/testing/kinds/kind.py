@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pdkit._arrays.dtypes import BYTES, FLOAT64, FLOATS, is_integer
-from pdkit._framework.constants import CONSTANT_INPUTS
 from pdkit._arrays.intake import Array
+from pdkit._framework.constants import CONSTANT_INPUTS
 from pdkit._framework.descriptor import PrimitiveDescriptor
 from pdkit.testing import changes
 from pdkit.testing.case import HAS_BFLOAT16, PACKING_CALLS, AnyCase, dense_desc

@@ -26,7 +26,8 @@ typedef struct {
 
 /* How the pass that ends a result stores it. Each inner loop's last transform keeps only its first `last_outputs`.
    Unless `epilogue` is null, the results go through it as in the tile product, and the vectors start at `channel`.
-   Before that, integers are multiplied by `inverse`, shifted right by `shift`, and if it `adds`, added to what is there. */
+   Before that, integers are multiplied by `inverse`, shifted right by `shift`, and added to what is there if it `adds`.
+ */
 typedef struct {
     ptrdiff_t last_outputs, channel;
     const pd_epilogue *epilogue;

@@ -44,8 +44,9 @@ cdef class WinogradDriver(Driver):
     def __init__(self, problem, sweep, Kernels kernels, staged_type, blocking, scheme, layout):
         super().__init__(problem, sweep, kernels, staged_type, blocking)
         cdef Tiles *tiles = &self.tiles
-        self.lane_kernels, self.filters, self.widest_range = kernels, scheme.filters, scheme.widest_range
         self.vectors, self.chunk_depth, tiles.input_vectors, tiles.input_run, tiles.output_run, tiles.is_plain = layout
+        self.lane_kernels, self.filters = kernels, scheme.filters
+        self.widest_range = scheme.widest_range(self.chunk_depth)
         self.is_exact, tiles.type, tiles.channels = problem.is_integer, self.staged_type, self.in_channels
         tiles.family, tiles.vector_bytes = family_of(kernels, self.is_exact), self.lanes * self.unit
         tiles.lanes = tiles.vector_bytes // pd_size(tiles.type)
@@ -134,7 +135,7 @@ cdef class WinogradDriver(Driver):
 
     cdef void multiply(self, const Call *call, const Job *job, const Tiles *tiles, Py_ssize_t panel, Py_ssize_t first,
                        Py_ssize_t end, Upcoming *upcoming) noexcept nogil:
-        """For each position, some units of every tile's inputs by that position's weights, added up over the pieces."""
+        """For each position, some units of every tile's inputs by its weights, added up over the pieces."""
         cdef Py_ssize_t vectors = ceil_div(self.channels_of(panel), self.lanes), index, unit
         cdef Py_ssize_t position[3]
         cdef Py_ssize_t positions[3]

@@ -1,4 +1,4 @@
-"""Winograd's weight gradient at stride 1. A block sums the gradient of the transformed weights, as [plane][input][lane].
+"""Winograd's weight gradient at stride 1. A block sums that of the transformed weights, as [plane][input][lane].
 
 Every tap reads the *core* of the source, and only some read its *border*. The transforms spread the errors of both over
 all taps, so the result is unsafe if a channel's peak is far higher in the border. So is one that is not finite.
@@ -42,14 +42,14 @@ cdef class WinogradGradientDriver(GradientDriver):
         cdef Tiles *diff = &self.diff_tiles
         cdef const Filter *filter
         cdef Py_ssize_t positions = 1, rows = 1, pixels = 1
-        self.filters, self.widest_range = scheme.filters, scheme.widest_range
-        self.plane_bytes = self.block_inputs * self.row_bytes
+        self.filters, self.plane_bytes = scheme.filters, self.block_inputs * self.row_bytes
         src.family, src.type = family_of(kernels, False), self.real
         src.lanes, src.vector_bytes = self.lanes, self.lanes * self.unit
         src.input_vectors, src.input_run, diff_run = runs
         src.row_bytes = odd_cache_lines(ceil_div(self.block_inputs, self.lanes) * src.vector_bytes)
         diff[0] = src[0]
-        diff.is_gradient, diff.input_vectors, diff.input_run, diff.row_bytes = True, self.vectors, diff_run, self.row_bytes
+        diff.is_gradient, diff.row_bytes = True, self.row_bytes
+        diff.input_vectors, diff.input_run = self.vectors, diff_run
         for axis in range(3):
             src.filters[axis] = filter = self.filters.filters[axis]
             diff.filters[axis], self.diff_filters[axis] = &self.diff_filters[axis], filter[0]
@@ -59,6 +59,7 @@ cdef class WinogradGradientDriver(GradientDriver):
             rows *= ceil_div(ceil_div(self.box[axis], self.phases[axis].dilation), filter.outputs)
             pixels *= filter.extent + (filter.outputs * (max(src.input_run, diff_run) - 1) if axis == 2 else 0)
 
+        self.widest_range = scheme.widest_range(rows)
         self.buffer_bytes = odd_cache_lines(pixels * max(src.input_vectors, self.vectors) * src.vector_bytes)
         self.buffers_at = self.reserve(3 * self.buffer_bytes)
         self.src_at = self.reserve(scheme.most_pieces * positions * odd_cache_lines(rows * src.row_bytes))

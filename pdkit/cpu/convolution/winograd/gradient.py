@@ -53,7 +53,10 @@ class WinogradBackwardWeights(Gradient):
     def _cycles(self, sweep: Sweep, scheme: Scheme, kernels: table.Kernels) -> float:
         """A rough count for the whole problem."""
         inputs, channels, _ = _block_sizes(sweep, scheme, kernels)
-        in_vectors, out_vectors = ceil_div(sweep.in_channels, kernels.lanes), ceil_div(sweep.out_channels, kernels.lanes)
+        in_vectors, out_vectors = (
+            ceil_div(sweep.in_channels, kernels.lanes),
+            ceil_div(sweep.out_channels, kernels.lanes),
+        )
         tiles, sums = math.prod(map(ceil_div, sweep.counts, scheme.outputs)), sweep.in_channels * out_vectors
         values = scheme.inputs * in_vectors * ceil_div(sweep.out_channels, channels)
         values += scheme.positions * out_vectors * ceil_div(sweep.in_channels, inputs)

@@ -87,7 +87,9 @@ class Winograd(CpuConvolution):
         in_vectors, out_vectors = -(-inputs // lanes), -(-outputs // lanes)
         weights = scheme.planes * inputs * out_vectors
         values, panels = scheme.inputs * in_vectors + scheme.positions * out_vectors, -(-out_vectors // 4)
-        cycles = tiles * (scheme.products * inputs * out_vectors * PRODUCT_CYCLES + values * scheme.passes * PASS_CYCLES)
+        cycles = tiles * (
+            scheme.products * inputs * out_vectors * PRODUCT_CYCLES + values * scheme.passes * PASS_CYCLES
+        )
         # What L2 cannot hold is fetched again: the weights by each job, and the inputs for each panel.
         cached_vectors = 3 * CACHED_BYTES * scheme.kinds // (lanes * self.lane_kernels.unit_size)
         if weights > cached_vectors:
@@ -114,10 +116,9 @@ class Winograd(CpuConvolution):
     def _choose_layout(self, scheme: Scheme) -> Layout:
         kernels, inputs, source = self.lane_kernels, self._depth, self.source
         input_vectors, input_run = input_runs(scheme, kernels, inputs)
-        longest_sum = inputs if self.is_integer else max(scheme.longest_sum // max(scheme.most_pieces, 1), 16)
         return Layout(
             vectors=self._vectors,
-            chunk_depth=even_share(inputs, longest_sum),
+            chunk_depth=inputs if self.is_integer else even_share(inputs, scheme.longest_chunk),
             input_vectors=input_vectors,
             input_run=input_run,
             output_run=run_length(scheme, kernels, self._vectors),

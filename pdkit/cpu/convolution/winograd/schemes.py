@@ -21,8 +21,13 @@ MAX_WORST_GROWTH = 2400
 MAX_USUAL_GROWTH = 50
 # With the usual growth g, sums of (this / g)² products keep float32's error near 1e-5 of the largest output.
 GROWTH_OF_ONE_PRODUCT = 380
-# "auto" promises 1e-3 of a window's peak. Rounding errors reached 0.2 of the worst growth times 2^-24, in a search.
-RANGE_TIMES_GROWTH = 1e-3 / 2**-24
+# What "auto" promises of a window's peak, in float32's roundings.
+PROMISED_ROUNDINGS = 1e-3 / 2**-24
+# Errors are largest where all channels are alike. They then stayed under these shares of the worst growth, and of the
+# usual growth for each product in a sum.
+WORST_SHARE, USUAL_SHARE = 0.3, 0.4
+# So sums are taken in chunks, of this many channels over the usual growth, but not of very few.
+CHANNELS_TIMES_GROWTH, FEWEST_CHANNELS = 1100, 64
 # Of 8-bit data or weights, less their zero point.
 LARGEST_BYTE = 255
 
@@ -128,15 +133,17 @@ class Scheme:
         self.most_pieces = math.prod([max([len(each.pieces) for each in axis.filters]) for axis in axes])
         self.name = repr([[(each.taps, each.transform.number) for each in axis.filters] for axis in axes])
 
-    @property
-    def widest_range(self) -> float:
+    def widest_range(self, chunk: int) -> float:
         """The ratio of a tile's peak to a window's, past which that window's output is computed directly."""
-        return RANGE_TIMES_GROWTH / self.growth.worst_error
+        roundings = WORST_SHARE * self.growth.worst_error + USUAL_SHARE * self.growth.usual_error * chunk
+        return PROMISED_ROUNDINGS / roundings
 
     @property
-    def longest_sum(self) -> int:
-        """How many products may be added one after another."""
-        return int((GROWTH_OF_ONE_PRODUCT / self.growth.usual_error) ** 2)
+    def longest_chunk(self) -> int:
+        """How many channels' products of reals may be added one after another."""
+        growth = self.growth.usual_error
+        usually = max((GROWTH_OF_ONE_PRODUCT / growth) ** 2 / max(self.most_pieces, 1), 16)
+        return int(min(usually, max(CHANNELS_TIMES_GROWTH / growth, FEWEST_CHANNELS)))
 
     @property
     def largest_magnitudes(self) -> int:

@@ -6,6 +6,7 @@ import pytest
 import pdkit
 from pdkit import Binary, Eltwise, MemoryDesc, Sum
 from pdkit._native import table
+from tests.cpu.convolution.winograd.schemes import each_scheme
 from tests.support import (
     BFLOAT16,
     REFERENCES,
@@ -17,7 +18,7 @@ from tests.support import (
     using_isa,
 )
 
-TOLERANCE = 5e-5
+TOLERANCE = 2e-5
 directions = pytest.mark.parametrize("forward", [True, False], ids=["forward", "transposed"])
 
 
@@ -117,8 +118,29 @@ def test_auto_takes_winograd_for_a_large_dense_layer_and_direct_never_does(isa):
     assert chosen == ["winograd", "direct", "winograd"]
 
 
-@pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}, {"taps": 5}, {"dtype": np.int8}], ids=str)
+@pytest.mark.parametrize("options", [{"dilation": 2}, {"taps": 5}, {"taps": 4, "stride": 2}], ids=str)
+def test_auto_takes_winograd_beyond_3_by_3(options):
+    assert create(reuses_weights=True, **options).algorithm == "winograd"
+
+
+@pytest.mark.parametrize("options", [{"stride": 3}, {"taps": 1}, {"taps": 33}], ids=str)
 def test_insisting_on_winograd_where_it_does_not_apply_is_an_error(options):
-    assert create(**options).algorithm == "direct"
+    assert create(**options).algorithm != "winograd"
     with pytest.raises(pdkit.Unimplemented):
         create(algorithm="winograd", **options)
+
+
+@directions
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation"),
+    [((3, 3), 1, 1), ((5, 5), 1, 1), ((4, 4), 2, 1), ((3, 3), 2, 3), ((7, 1), 1, 1), ((11,), 3, 2), ((3, 3, 3), 1, 1)],
+    ids=str,
+)
+def test_every_scheme_keeps_the_usual_error(monkeypatch, forward, kernel, stride, dilation):
+    rng = np.random.default_rng(0)
+    x = np.maximum(rng.standard_normal((1, 96, *[(0, 90, 23, 9)[len(kernel)]] * len(kernel)), np.float32), 0)
+    w = rng.standard_normal((16, 96, *kernel), np.float32)
+    geometry = {"stride": stride, "dilation": dilation}
+    wanted = convolve(forward, x.astype(np.float64), w, algorithm="direct", **geometry)
+    for _ in each_scheme(monkeypatch):
+        assert_close(convolve(forward, x, w, algorithm="winograd", **geometry), wanted, TOLERANCE)
