@@ -11,6 +11,7 @@ import pytest
 
 from pdkit.cli import main
 from tests.interop.onnx.models import assert_results, feed, network, normal, onnx, parsed, second_opinion
+from tests.interop.onnx.test_types import quantised
 from tests.support import run_python
 
 pytestmark = pytest.mark.peers
@@ -87,6 +88,37 @@ def test_the_check_passes_and_fails(command, monkeypatch):
     command("run model.onnx x.npy --check --impl careless:Careless --tolerance 0.1")
     assert "try real ones" not in printed
     assert "try real ones" in command("run model.onnx --check --impl careless:Careless", 1)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_a_quantised_model_is_checked_layer_by_layer(command, monkeypatch, tmp_path, form):
+    from pdkit.interop.onnx.tensors import read_tensor
+
+    model = onnx.load(quantised(tmp_path, form, "QUInt8"))
+    onnx.save(model, "other.onnx", save_as_external_data=True)
+    np.save("x.npy", normal(2, 3, 20, 20))
+    assert "agrees with ONNX Runtime, at a tolerance of 0.3 and of one level" in command("run other.onnx x.npy --check")
+
+    def slightly_wrong(tensor, files):
+        array = read_tensor(tensor, files)
+        return array * np.float32(1.03) if tensor.name == "second_scale" else array
+
+    monkeypatch.setattr("pdkit.interop.onnx.translate.read_tensor", slightly_wrong)
+    report = json.loads(command("run other.onnx x.npy --check --json", 1))
+    assert report["outputs"][0]["difference"] < 0.1
+    assert re.match(r"node '[gm]\w*' .* (levels off|differs by)", report["layers"]["fault"])
+    assert "given ONNX Runtime's inputs, node" in command("run other.onnx x.npy --check", 1)
+    command("run other.onnx x.npy --check --tolerance 0.1")
+
+
+def test_the_tolerance_follows_types_that_are_only_inside_a_model(command):
+    text = "(float[4] x) => (y) { a = Cast<to=10>(x)  b = Mul(a, w)  y = Cast<to=1>(b) }"
+    save_model(text, w=np.float16([1, 2, 3, 4]))
+    assert "at a tolerance of 0.02" in command("run other.onnx --check")
+    text = """(float[4] x, bool flag) => (y) { y = If(flag) <else_branch = no () => (float[4] c) { c = Neg(x) },
+        then_branch = yes () => (float[4] b) { a = QuantizeLinear(x, scale)  b = DequantizeLinear(a, scale) }> }"""
+    save_model(text, scale=np.float32(0.01))
+    assert re.search("only a gross fault.*\n.*at a tolerance of 0.3\n", command("run other.onnx --check"))
 
 
 def test_a_check_that_cannot_be_made_does_not_pass(command, monkeypatch):

@@ -104,7 +104,8 @@ class Declared:
         raise InvalidArgument(f"it is {array.dtype}, and the model takes {self.dtype}")
 
     def _of_right_shape(self, array: Array) -> Array:
-        if self.shape is None or self.shape == array.shape:
+        # Files often declare a scalar where they mean any shape, since ONNX Runtime checks neither.
+        if not self.shape or self.shape == array.shape:
             return array
         pairs = zip(self.shape, array.shape, strict=False)
         if len(self.shape) != array.ndim or any(isinstance(size, int) and size != given for size, given in pairs):

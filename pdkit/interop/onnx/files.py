@@ -23,6 +23,8 @@ from pdkit.interop.onnx.outline import outline
 # The location of the model itself, among those of its external data.
 OWN = ""
 _SHOWN = 42
+# A model may have a file for each tensor, and a process can keep only so many open.
+_KEPT_OPEN = 4
 
 
 class _InMemory:
@@ -134,7 +136,7 @@ class ModelFiles:
     def read(self, location: str, offset: int, length: int) -> Array:
         """Some bytes of the model itself, or of a file in its folder."""
         if location not in self._parts:
-            self._parts[location] = _OnDisk(self._inside_folder(location), keep_open=False)
+            self._parts[location] = _OnDisk(self._inside_folder(location), keep_open=len(self._parts) < _KEPT_OPEN)
         part = self._parts[location]
         if not 0 <= offset <= part.size - length:
             raise InvalidArgument(f"{location!r} has {part.size} bytes, too few for {length} at offset {offset}")

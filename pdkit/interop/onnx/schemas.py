@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
 
 from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType
@@ -12,6 +13,7 @@ from pdkit.errors import InvalidArgument, Unimplemented
 OLDEST_OPSET = 7
 # The specification spells these out in other operators, in a way that needs no shapes.
 _SPELT_OUT = ("AffineGrid", "Attention", "MeanVarianceNormalization", "Shrink")
+_FIXED_TYPES: dict[str, DType] = {"tensor(bool)": np.dtype(np.bool_), "tensor(int64)": np.dtype(np.int64)}
 
 
 class Schema:
@@ -28,6 +30,7 @@ class Schema:
         # The specification names a type variable for each input and output. Those that share one have one type.
         self._input_types = [formal.type_str if formal.is_homogeneous else None for formal in inputs]
         self._output_types = [formal.type_str for formal in schema.outputs]
+        self._fixed = {formal.type_str: dtype for formal in schema.outputs if (dtype := _only_type(formal)) is not None}
 
     def check(self, inputs: Sequence[str], output_count: int, attributes: Mapping[str, AttributeProto]) -> None:
         for what, count, allowed in (
@@ -57,7 +60,12 @@ class Schema:
             variable = self._input_types[min(index, len(self._input_types) - 1)]  # the last may be variadic
             if variable is not None and dtype is not None and bound.setdefault(variable, dtype) != dtype:
                 raise InvalidArgument(f"its inputs must have one type, and are {bound[variable]} and {dtype}")
-        return [bound.get(variable) for variable in self._output_types]
+        return [bound.get(variable, self._fixed.get(variable)) for variable in self._output_types]
+
+
+def _only_type(formal: Any) -> DType | None:
+    """The type of a result that can have no other, such as a comparison's or an index."""
+    return _FIXED_TYPES.get(*formal.types) if len(formal.types) == 1 else None
 
 
 @functools.lru_cache(1024)

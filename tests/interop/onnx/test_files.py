@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -88,6 +89,13 @@ def test_external_data_is_found_beside_the_model(external, monkeypatch):
     pickled = pickle.dumps(session)
     os.remove(external.with_name("weights.bin"))
     assert_results(pickle.loads(pickled).run(None, FEED), WANTED)
+
+
+def test_a_session_outlives_the_temporary_folder_that_it_was_exported_to(external):
+    session = runtime.InferenceSession(external)
+    assert_results(session.run(None, FEED), WANTED)
+    shutil.rmtree(external.parent)
+    assert_results(pickle.loads(pickle.dumps(session)).run(None, FEED), WANTED)
 
 
 def test_a_model_and_its_data_may_both_be_links_as_in_hugging_faces_cache(external, tmp_path):

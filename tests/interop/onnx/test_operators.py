@@ -13,6 +13,7 @@ from tests.interop.onnx.models import (
     normal,
     one_node,
     onnx,
+    parsed,
     runtime,
 )
 
@@ -42,6 +43,7 @@ def test_softmax_before_opset_13_spans_all_the_later_axes():
         ("Dropout", [X], {"opset": 7, "ratio": 0.3}),
         ("Einsum", [X, normal(5, 2)], {"equation": "b...k, kj -> ...jb"}),
         ("Expand", [normal(3, 1), ints(2, 1, 4)], {}),
+        ("Expand", [np.float32(2), np.int64(3)], {}),
         ("Flatten", [X], {"axis": 4}),
         ("Gather", [X.transpose(0, 2, 1, 3), ints(-1, 0)], {"axis": -2}),
         ("GatherElements", [normal(4, 5), ints(1, -1, 0)[None]], {"axis": 1}),
@@ -102,6 +104,14 @@ def test_an_operator(op_type, inputs, attributes):
 )
 def test_rarer_operators_of_exported_networks_need_no_fallback(op_type, inputs, attributes):
     assert_node_agrees(op_type, *inputs, opset=23, **attributes)
+
+
+@pytest.mark.parametrize("mask", ["LessOrEqual(keys, queries)", "ConstantOfShape(square)"])
+def test_a_decoders_attention_needs_no_fallback_when_the_model_makes_the_mask(mask):
+    text = f"""(float[1,2,4,8] x, int64[4] keys) => (y) {{ queries = Unsqueeze(keys, last)  mask = {mask}
+        q = RotaryEmbedding(x, cos, sin)  y = Attention(q, q, x, mask) }}"""
+    model = parsed(text, 23, last=ints(1), square=ints(4, 4), cos=normal(1, 4, 4), sin=normal(1, 4, 4, seed=1))
+    assert_agrees(model, {"x": normal(1, 2, 4, 8), "keys": np.arange(4)})
 
 
 def test_no_bin_of_a_steady_signal_is_rounded_to_zero():

@@ -83,6 +83,12 @@ def test_a_bad_feed_is_refused_by_name(session, given, pattern):
         session.run(None, given)
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (2, 3)])
+def test_an_input_that_is_declared_with_no_axes_takes_any_shape(shape):
+    model, given = parsed("(float x) => (y) { y = Neg(x) }"), {"x": np.ones(shape, np.float32)}
+    assert_results(runtime.InferenceSession(model).run(None, given), second_opinion(model, given))
+
+
 def test_a_size_that_suits_no_layer_names_the_node_and_spoils_nothing():
     session = runtime.InferenceSession(parsed("(float[N,C,W] x) => (y) { [blur] y = Conv(x, w) }", w=normal(2, 3, 5)))
     for shape in (1, 4, 9), (1, 3, 2):

@@ -103,6 +103,34 @@ def test_a_quantised_network_gives_the_same_bits_everywhere(tmp_path, form, mark
             assert_same(runtime.InferenceSession(model).run(None, {"x": X})[0], first, isa)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        *["Add(a, b)", "Sub(a, b)", "Mul(a, b)", "Div(a, b)", "LeakyRelu(a)", "HardSigmoid(a)", "HardSwish(a)"],
+        *["BatchNormalization(a, each, each, each, each)", "GlobalAveragePool(a)", 'Resize<mode="linear">(a, "", up)'],
+        "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)",
+    ],
+)
+def test_the_usual_steps_between_8_bit_layers_give_the_same_floats_everywhere(step):
+    """Quantising them again would hide all but the rare difference that falls on a tie."""
+    text = f"""(uint8[2,20,7,9] p, uint8[2,20,7,9] q) => (y) {{
+        a = DequantizeLinear(p, scale, zero)  b = DequantizeLinear(q, scale, below)  y = {step} }}"""
+    constants = {"scale": np.float32(0.0313), "zero": np.uint8(120), "below": np.uint8(0), "each": abs(normal(20))}
+    model = parsed(text, up=np.float32([1, 1, 3, 1.7]), **constants)
+    feed = dict(zip("pq", np.random.default_rng(0).integers(1, 256, (2, 2, 20, 7, 9), np.uint8), strict=True))
+    (first,) = runtime.InferenceSession(model).run(None, feed)
+    for isa in table.SUPPORTED:
+        with using_isa(isa):
+            assert_same(runtime.InferenceSession(model).run(None, feed)[0], first, isa)
+
+
+def test_signed_values_stay_signed_through_operators_that_have_no_zero_points():
+    text = """(int8[2] x) => (y) { twice = com.microsoft.QLinearAdd(x, one, "", x, one, "", one)
+        y = com.microsoft.QLinearAdd(twice, one, "", x, one, "", one) }"""
+    (y,) = runtime.InferenceSession(parsed(text, one=np.float32(1))).run(None, {"x": np.int8([-5, 7])})
+    assert_same(y, np.int8([-15, 21]))
+
+
 def test_integer_sums_are_exact_where_16_bits_would_saturate(isa):
     x, w = np.full((1, 64, 5), 255, np.uint8), np.full((2, 64, 3), 127, np.int8)
     text = """(uint8[1,64,5] x, uint8 zero) => (y, z) {

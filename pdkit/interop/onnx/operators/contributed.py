@@ -27,7 +27,14 @@ def _reals(g: Builder, *inputs: Value) -> list[Value]:
 
 def _like(g: Builder, x: Value, y: Value, scale: Value, zero: Value = "") -> Value:
     """``y`` quantised to the type of ``x``."""
-    return g.add("quantize", y, scale, zero, dtype=g.dtypes.get(x))
+    return _typed_as(g, g.add("quantize", y, scale, zero, dtype=g.dtypes.get(x)), zero or x)
+
+
+def _typed_as(g: Builder, y: Value, like: Value) -> Value:
+    """These operators have no schema to tell the types of their results, which later ones may need."""
+    if like in g.dtypes:
+        g.dtypes[y] = g.dtypes[like]
+    return y
 
 
 def _unary(translate: Any, g: Builder, *inputs: Value, channels_last: int = 0, **attributes: Any) -> Value:
@@ -88,7 +95,7 @@ def QGemm(
     a = g.add("transpose", a, axes=(1, 0)) if transA else a
     b = g.add("transpose", b, axes=(1, 0)) if transB else b
     a_scale = a_scale if alpha == 1 else g.unary("linear", a_scale, alpha=alpha, beta=0)
-    return g.add("integer_matmul", a, b, bias, a_zero, b_zero, a_scale, b_scale, y_scale, y_zero)
+    return _typed_as(g, g.add("integer_matmul", a, b, bias, a_zero, b_zero, a_scale, b_scale, y_scale, y_zero), y_zero)
 
 
 @_contributed

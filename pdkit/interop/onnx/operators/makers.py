@@ -31,7 +31,9 @@ def Constant(g: Builder, **attributes: Any) -> Value:
 
 @operator
 def ConstantOfShape(g: Builder, shape: Value, *, value: Array = _ZERO) -> Value:
-    return Expand(g, g.constant(value.reshape(())), shape)
+    filled = Expand(g, g.constant(value.reshape(())), shape)
+    g.dtypes[filled] = value.dtype
+    return filled
 
 
 @numpy_operator(sized_by=(0, 1, 2))

@@ -27,9 +27,7 @@ def from_front(axis: int, rank: int) -> int:
 
 @operator
 def Shape(g: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    shape = g.add("shape", x, start=start, stop=end)
-    g.dtypes[shape] = np.dtype(np.int64)
-    return shape
+    return g.add("shape", x, start=start, stop=end)
 
 
 @operator
@@ -129,7 +127,7 @@ def Expand(g: Builder, x: Value, shape: Value) -> Value:
 
 
 def _holdable_shape(shape: Array) -> Ints:
-    sizes = tuple(shape.tolist())
+    sizes = tuple(shape.reshape(-1).tolist())
     check_room(sizes, 1)
     return sizes
 

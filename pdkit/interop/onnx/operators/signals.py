@@ -1,4 +1,4 @@
-"""Fourier transforms. A last axis of 2 holds a complex number, and one of 1 a real number."""
+"""Fourier transforms and rotations. For a transform, a last axis of 2 holds a complex number, and of 1 a real one."""
 
 from typing import Any
 
@@ -51,3 +51,27 @@ def STFT(
     # In float32 a faint bin can round to exactly 0, and vocoders that divide its parts for the phase then give NaN.
     frames = frames[:, :: step.item()] * (np.float64(1) if window is None else window.astype(np.float64))
     return _pairs(np.fft.rfft(frames) if onesided else np.fft.fft(frames), x)
+
+
+@numpy_operator()
+def RotaryEmbedding(
+    x: Array,
+    cos: Array,
+    sin: Array,
+    positions: Array | None = None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Array:
+    """Turns pairs of each head's features by angles that follow the token's position."""
+    if x.ndim != 4 and (x.ndim != 3 or num_heads < 1):
+        raise InvalidArgument(f"the input must have 4 axes, or 3 and num_heads, and its shape is {x.shape}")
+    y = widened(x).copy()
+    # Axes: sample, token, head and feature.
+    heads = y.swapaxes(1, 2) if y.ndim == 4 else y.reshape(*y.shape[:2], num_heads, y.shape[2] // num_heads)
+    cos, sin = (widened(table if positions is None else table[positions])[..., None, :] for table in (cos, sin))
+    turned = heads[..., : rotary_embedding_dim or None]
+    real, imaginary = (turned[..., ::2], turned[..., 1::2]) if interleaved else np.split(turned, 2, -1)
+    real[...], imaginary[...] = cos * real - sin * imaginary, sin * real + cos * imaginary
+    return y.astype(x.dtype, copy=False)
