@@ -6,7 +6,6 @@ reads its weights in every call, or compares their bytes with those that it pack
 
 import functools
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,18 +15,12 @@ from pdkit._arrays.intake import Array
 from pdkit._framework.operation import Operation
 from pdkit._framework.options import Options
 from pdkit._runtime import caches
-from pdkit.interop.torch.pointwise import Pointwise, suits
+from pdkit.interop.torch.products import Way, as_product
 from pdkit.interop.torch.settings import Settings
 from pdkit.interop.torch.tensors import Layout, allocated
 from pdkit.primitives.convolution import operations
 
 REMEMBERED_SHAPES = 64
-# With up to this many pixels to use each weight on, packing again is quicker than comparing with a copy.
-FEW_PIXELS = 64
-# Fewer bytes of weights than this stay in cache, and are compared in no time.
-MANY_BYTES = 512 << 10
-
-Way = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 # Keyed by storage, because PyTorch refuses to swap a tensor that has a weak reference.
 _layers: "weakref.WeakKeyDictionary[torch.UntypedStorage, dict[Any, Layer]]" = weakref.WeakKeyDictionary()
@@ -57,30 +50,15 @@ class Layer:
 
     def _choose(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Way:
         wanted = self._settings.empty_result(x, weight, self._transposed, "meta")
-        if not self._transposed and suits(x, weight, bias, wanted, self._settings):
-            return Pointwise(x, weight, bias, wanted, self._settings)
+        if not self._transposed and (product := as_product(x, weight, bias, wanted, self._settings)):
+            return product
         written = self._settings.as_written(wanted, self._transposed)
-        source, result = Layout.of(x), Layout.of(written)
-        swept = x if self._transposed else wanted
-        is_few = swept.numel() <= FEW_PIXELS * swept.shape[1] and weight.nbytes >= MANY_BYTES
-        if is_few and weight.is_contiguous():
-            operation = self._operation(self._weight.array_of(weight), self._bias_array(bias))
-            plan = operation.plan_once([source.array_of(x)], [], [result.empty()])
-            way = functools.partial(self._packing_again, plan, source, result)
-        else:
-            way = functools.partial(self._comparing, source, result)
+        way = functools.partial(self._comparing, Layout.of(x), Layout.of(written))
         return way if written is wanted else lambda *tensors: allocated(wanted).copy_(way(*tensors))
 
     def _operation(self, weight: Array, bias: Array | None) -> Operation:
         kind = operations.TransposedOperation if self._transposed else operations.ForwardOperation
         return kind(operations.Settings(output_padding=0, **self._settings.keywords()), Options(), (weight, bias))
-
-    def _bias_array(self, bias: Any) -> Array | None:
-        return self._bias and self._bias.array_of(bias)
-
-    def _packing_again(self, plan: Any, source: Layout, result: Layout, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
-        arrays = source.array_of(x), self._weight.array_of(weight), self._bias_array(bias)
-        return result.tensor_of(plan(*arrays, result.empty()))
 
     def _comparing(self, source: Layout, result: Layout, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
         contents: Any = self._weight.bytes_of(weight), self._bias and self._bias.bytes_of(bias)
