@@ -1,4 +1,4 @@
-/* The epilogue's steps before and after the post-ops, which kernels also apply on their registers. */
+/* The epilogue's steps before and after the post-ops, as kernels apply them on their registers. */
 #pragma once
 #include "storage.h"
 
@@ -22,30 +22,13 @@ INLINE vi32 channel_integers(pd_channels of, ptrdiff_t channel, ptrdiff_t lanes)
 
 INLINE vreal to_real(vi32 v) { return from_f32(__builtin_convertvector(v, vf32)); }
 
-/* The dst scale is positive, so clamping before it is the same as clamping after it to scaled bounds.
-   That lets one clamp serve for both the last post-op and the range of dst's type. */
-INLINE affine load_affine(const pd_epilogue *e, int quantized, ptrdiff_t channel, ptrdiff_t lanes) {
-    affine a = {.bias = channel_values(e->bias, channel, lanes), .low = splat(e->low), .high = splat(e->high)};
-    if (quantized) {
-        a.scale = channel_values(e->scale, channel, lanes);
-        a.dst_scale = channel_values(e->dst_scale, channel, lanes);
-        a.dst_zero_point = to_real(channel_integers(e->dst_zero_point, channel, lanes));
-        a.low = a.low * a.dst_scale + a.dst_zero_point;
-        a.high = a.high * a.dst_scale + a.dst_zero_point;
-    }
-    return a;
-}
-
-INLINE void limit_affine(affine *a, real low, real high) {
-    a->low = FOR_REAL(min)(FOR_REAL(max)(a->low, splat(low)), splat(high));
-    a->high = FOR_REAL(max)(FOR_REAL(min)(a->high, splat(high)), splat(low));
-}
-
 /* Integer sums arrive as the bits of a vreal. */
 INLINE vreal before_post_ops(const affine *a, int integer_sums, vreal sums) {
     return (integer_sums ? to_real((vi32)sums) * a->scale : sums) + a->bias;
 }
 
+/* The dst scale is positive, so clamping before it is the same as clamping after it to scaled bounds.
+   That lets one clamp serve for both the last post-op and the range of dst's type. */
 INLINE vreal after_post_ops(const affine *a, int quantized, vreal v) {
     return clamp(quantized ? v * a->dst_scale + a->dst_zero_point : v, a->low, a->high);
 }

@@ -1,7 +1,5 @@
 /* The whole epilogue, over a block of sums that is still in cache. */
 #pragma once
-#include "affine.h"
-#include "copy.h"
 #include "post_ops.h"
 
 /* The part of a tensor that a block covers, with the block's rows and columns. */
@@ -11,52 +9,14 @@ INLINE pd_matrix under_block(const pd_tensor *tensor, const pd_block *block) {
     return block->planar ? flipped(m) : m;
 }
 
-typedef struct {
-    ptrdiff_t rows, columns, channel;
-    int planar;
-} extent;
+/* The post-ops, with at most four instructions before them and three after. */
+enum { MAX_INSTRUCTIONS = PD_MAX_STEPS + 7 };
 
-enum { BEFORE = 1, AFTER = 2 };
-/* Planar blocks come from whole arrays, which may not be in cache. This many bytes cover the latency of memory. */
-enum { AHEAD = 2048 };
-
-/* Apply the steps before the post-ops, after them, or both, between matrices with dense rows. The outer loop
-   runs over channels, so that their parameters stay in registers. */
-INLINE void affine_pass(const pd_epilogue *e, const int parts, const pd_type type, pd_matrix to, pd_matrix from,
-                        extent size) {
-    const int integer_sums = !IS(f64) && e->integer_sums, exact = type == PD_S32 && e->exact;
-    const int quantized = integer_sums || e->quantized;
-    const ptrdiff_t channels = size.planar ? size.rows : size.columns, pixels = size.planar ? size.columns : size.rows;
-    const ptrdiff_t channel_step = size.planar ? 1 : LANES, pixel_step = size.planar ? LANES : 1;
-    if (size.planar) to = flipped(to), from = flipped(from);
-
-    for (ptrdiff_t c = 0; c < channels; c += channel_step) {
-        const ptrdiff_t channel = size.channel + c, channel_lanes = size.planar ? 0 : channels - c;
-        affine a = load_affine(e, quantized, channel, channel_lanes);
-        if (type >= PD_U8) limit_affine(&a, lowest(type), highest(type));
-        vi32 offset = integer_sums ? channel_integers(e->sum_bias, channel, channel_lanes) : (vi32){0};
-        if (exact) offset += channel_integers(e->dst_zero_point, channel, channel_lanes);
-
-        for (ptrdiff_t p = 0; p < pixels; p += pixel_step) {
-            const ptrdiff_t lanes = size.planar ? pixels - p : channel_lanes;
-            char *target = part_of(to, p, c).data;
-            vreal v = load_as_real(REAL_TYPE, part_of(from, p, c).data, lanes);
-            if (exact) {
-                store_lanes(target, (vi32)v + offset, lanes, sizeof(int32_t));
-                continue;
-            }
-            if (parts & BEFORE && quantized && !integer_sums) v *= a.scale;
-            if (parts & BEFORE) v = before_post_ops(&a, integer_sums, (vreal)((vi32)v + offset));
-            if (parts & AFTER) v = after_post_ops(&a, quantized, v);
-            store_in_range(type, target, v, parts & AFTER ? lanes : LANES);
-        }
-    }
+INLINE instruction with_channels(int operation, pd_channels of, pd_type type, const pd_block *block) {
+    const ptrdiff_t step = of.per_channel ? pd_size(type) : 0;
+    const pd_matrix values = {(char *)of.values + block->at[1] * step, type, 0, step};
+    return (instruction){operation, 1, 0, block->planar ? flipped(values) : values};
 }
-
-static void last_pass(const pd_epilogue *e, pd_matrix to, pd_matrix from, extent size){
-#define PASS(type)                                                                                                     \
-    e->step_count ? affine_pass(e, AFTER, type, to, from, size) : affine_pass(e, BEFORE | AFTER, type, to, from, size)
-    SWITCH_ON_TYPE(to.type, PASS)}
 
 /* A bias of -0.0 stands for none. */
 INLINE int has_bias(const pd_epilogue *e) {
@@ -64,99 +24,99 @@ INLINE int has_bias(const pd_epilogue *e) {
     return e->bias.per_channel || *bias != 0 || !__builtin_signbit(*bias);
 }
 
-/* The first pass for sums that are not scaled, into rows of whole vectors. */
-static void add_bias(vreal *to, pd_matrix from, pd_channels bias, extent size) {
-    const ptrdiff_t vectors = whole_vectors(size.columns) / LANES;
-    if (size.planar || !bias.per_channel) {
-        for (ptrdiff_t r = 0; r < size.rows; r++) {
-            const vreal added = channel_values(bias, size.channel + r, 0);
-            for (ptrdiff_t c = 0; c < size.columns; c += LANES)
-                *to++ = load_reals(part_of(from, r, c).data, size.columns - c) + added;
-        }
-        return;
-    }
-    for (ptrdiff_t c = 0; c < size.columns; c += LANES, to++) {
-        const vreal added = channel_values(bias, size.channel + c, size.columns - c);
-        for (ptrdiff_t r = 0; r < size.rows; r++)
-            to[r * vectors] = load_reals(part_of(from, r, c).data, size.columns - c) + added;
-    }
+/* Quantising clips and then rounds, which takes half as long when the values are known to be small. */
+INLINE int rounds_small_values(const pd_step *step, const pd_step *first) {
+    if (step == first || step->operation != PD_ROUND || step[-1].operation != PD_CLIP) return 0;
+    return __builtin_fabs(step[-1].alpha) < 0x1p22 && __builtin_fabs(step[-1].beta) < 0x1p22;
 }
 
-INLINE int is_scaled(const pd_epilogue *e) { return e->integer_sums || e->quantized; }
-INLINE int has_rows_of_reals(pd_matrix m) { return m.type == REAL_TYPE && has_dense_rows(m); }
-
-/* A step's operand as `apply_binary` takes it, converted into `spare` if it must be. */
-INLINE pd_matrix operand_under(const pd_step *step, const pd_block *block, extent size, vreal *spare) {
-    const pd_matrix operand = under_block(&step->operand, block);
-    if (operand.type == REAL_TYPE && (has_dense_rows(operand) || !operand.column_step)) return operand;
-    const ptrdiff_t rows = operand.row_step ? size.rows : 1, columns = operand.column_step ? size.columns : 1;
-    pd_matrix converted = {(char *)spare, REAL_TYPE, operand.row_step ? columns * sizeof(real) : 0, sizeof(real)};
-    copy(converted, operand, rows, columns, NULL);
-    if (!operand.column_step) converted.column_step = 0;
-    return converted;
+/* Write out the epilogue for a block, and return the end of the list. */
+INLINE instruction *list_instructions(instruction *next, const pd_epilogue *e, const pd_block *block) {
+    const int is_scaled = e->integer_sums || e->quantized;
+    if (e->has_sum_bias) *next++ = with_channels(ADD_INTEGERS, e->sum_bias, REAL_TYPE, block);
+    if (e->exact) {
+        *next++ = with_channels(ADD_INTEGERS, e->dst_zero_point, REAL_TYPE, block);
+        return next;
+    }
+    if (e->integer_sums) *next++ = (instruction){.operation = TO_REALS};
+    if (is_scaled) *next++ = with_channels(PD_MUL, e->scale, REAL_TYPE, block);
+    if (has_bias(e)) *next++ = with_channels(PD_ADD, e->bias, REAL_TYPE, block);
+    for (const pd_step *step = e->steps; step < e->steps + e->step_count; step++, next++) {
+        next->operation = rounds_small_values(step, e->steps) ? ROUND_SMALL : (int)step->operation;
+        next->alpha = step->alpha, next->beta = step->beta;
+        if (step->operation >= PD_ADD) next->operand = under_block(&step->operand, block);
+    }
+    /* The dst scale is positive, so this gives what kernels get by clamping after it, to scaled bounds. */
+    if (e->low > -INFINITE || e->high < INFINITE) *next++ = (instruction){PD_CLIP, e->low, e->high, {0}};
+    if (is_scaled && (e->dst_scale.per_channel || e->dst_zero_point.per_channel)) {
+        *next++ = with_channels(PD_MUL, e->dst_scale, REAL_TYPE, block);
+        *next++ = with_channels(PD_ADD, e->dst_zero_point, PD_S32, block);
+    } else if (is_scaled) {
+        const real scale = *(const real *)e->dst_scale.values, zero_point = *(const int32_t *)e->dst_zero_point.values;
+        *next++ = (instruction){PD_LINEAR, scale, zero_point, {0}};
+    }
+    return next;
 }
 
-/* A block of at most BUFFER sums, once its rows are rounded up to whole vectors. Where they can, the first step reads
-   the sums and the last writes the result, so that waiting for memory overlaps with their arithmetic. */
-static void finish_part(const pd_epilogue *e, const pd_block *block, extent size) {
+INLINE int has_transposed_operand(const instruction *step) {
+    return step->operation >= PD_ADD && needs_transpose(step->operand);
+}
+
+/* The end of the instructions from `step` that one pass can take. There is room to transpose one operand. */
+INLINE const instruction *end_of_pass(const instruction *step, const instruction *end) {
+    if (is_long(step->operation)) return step + 1;
+    if (step + 1 < end && is_long(step[1].operation) && is_plain_addition(step)) return step + 2;
+    for (int transposed = 0; step < end && !is_long(step->operation); step++)
+        if ((transposed += has_transposed_operand(step)) > 1) break;
+    return step;
+}
+
+/* One part of at most BUFFER values, in as few passes as can be. The first reads the sums and, where it can, the last
+   writes the result, so that waiting for memory overlaps with their arithmetic. */
+static void run_through_buffers(const pass *whole, ptrdiff_t row, ptrdiff_t column, ptrdiff_t rows, ptrdiff_t columns) {
     vreal values[BUFFER / LANES], operand_values[BUFFER / LANES];
-    const pd_matrix dst = under_block(&e->dst, block);
-    pd_matrix current = {(char *)block->sums, REAL_TYPE, block->row_step, sizeof(real)};
-    pd_matrix buffer = {(char *)values, REAL_TYPE, whole_vectors(size.columns) * sizeof(real), sizeof(real)};
-    if (e->step_count && (is_scaled(e) || has_bias(e))) {
-        is_scaled(e) ? affine_pass(e, BEFORE, REAL_TYPE, buffer, current, size)
-                     : add_bias(values, current, e->bias, size);
-        current = buffer;
-    }
-    for (const pd_step *step = e->steps, *end = step + e->step_count; step < end; step++) {
-        const int stores = step + 1 == end && has_rows_of_reals(dst) && !is_scaled(e);
-        const pd_matrix to = stores ? dst : buffer;
-        const pass p = {
-            .to = to.data,
-            .from = current.data,
-            .to_step = to.row_step,
-            .from_step = current.row_step,
-            .rows = size.rows,
-            .columns = size.columns,
-            .ahead = block->planar ? AHEAD : 0,
-            .operand = step->operation < PD_ADD ? (pd_matrix){0} : operand_under(step, block, size, operand_values),
-            .clamps = stores && (e->low > -INFINITE || e->high < INFINITE),
-            .low = e->low,
-            .high = e->high,
-        };
-        step->operation < PD_ADD ? apply_eltwise(step, p) : apply_binary(step, p);
+    const pd_matrix dst = part_of(whole->to, row, column);
+    const pd_matrix buffer = {(char *)values, REAL_TYPE, whole_vectors(columns) * sizeof(real), sizeof(real)};
+    const pd_matrix spare = {(char *)operand_values, REAL_TYPE, buffer.row_step, sizeof(real)};
+    instruction list[MAX_INSTRUCTIONS];
+    pass p = {.from = part_of(whole->from, row, column), .first = list};
+    for (const instruction *step = whole->first; step < whole->end; p.from = buffer) {
+        instruction *next = list;
+        for (const instruction *end = end_of_pass(step, whole->end); step < end; step++, next++) {
+            *next = *step;
+            if (step->operation >= PD_ADD) next->operand = part_of(step->operand, row, column);
+            if (!has_transposed_operand(step)) continue;
+            copy(spare, next->operand, rows, columns, NULL);
+            next->operand = spare;
+        }
+        const int has_long = is_long(next[-1].operation);
+        const int stores = step == whole->end && has_dense_rows(dst) && (!has_long || dst.type == REAL_TYPE);
+        p.to = stores ? dst : buffer, p.end = next;
+        has_long ? run_long(&p, rows, columns) : run_short(&p, rows, columns);
         if (stores) return;
-        current = buffer;
     }
-
-    if (has_dense_rows(dst)) return last_pass(e, dst, current, size);
-    buffer.type = e->exact ? PD_S32 : REAL_TYPE;
-    last_pass(e, buffer, current, size);
-    copy(dst, buffer, size.rows, size.columns, NULL);
-}
-
-/* Long rows stream best. But a transposition needs whole squares, and values for each channel repay loading only over
-   many pixels. */
-INLINE int prefers_squares(const pd_epilogue *e, const pd_block *block) {
-    int prefers = needs_transpose(under_block(&e->dst, block)) || (!block->planar && (is_scaled(e) || !e->step_count));
-    for (const pd_step *step = e->steps; step < e->steps + e->step_count; step++)
-        prefers |= step->operation >= PD_ADD && needs_transpose(under_block(&step->operand, block));
-    return prefers;
+    copy(dst, p.from, rows, columns, NULL);
 }
 
 static void finish(const pd_epilogue *e, const pd_block *block) {
     const int planar = block->planar;
     const ptrdiff_t rows = planar ? block->channels : block->pixels, columns = planar ? block->pixels : block->channels;
     if (!rows || !columns) return;
-    const int is_cut = columns > BUFFER_WIDTH && rows > 1 && prefers_squares(e, block);
+    instruction list[MAX_INSTRUCTIONS];
+    const pd_matrix sums = {(char *)block->sums, REAL_TYPE, block->row_step, sizeof(real)};
+    pass p = {under_block(&e->dst, block), sums, list, list_instructions(list, e, block)};
+    if (e->exact) p.to.type = REAL_TYPE; /* bits */
+
+    int transposes = needs_transpose(p.to), has_long = 0;
+    for (const instruction *step = list; step < p.end; step++)
+        transposes |= has_transposed_operand(step), has_long |= is_long(step->operation);
+    if (!transposes && !has_long && has_dense_rows(p.to)) return run_short(&p, rows, columns);
+
+    /* Long rows stream best, but a transposition needs whole squares. */
+    const int is_cut = transposes && rows > 1;
     const ptrdiff_t width = smaller(whole_vectors(columns), !is_cut ? BUFFER : rows > 4 ? BUFFER_WIDTH : BUFFER / 4);
     const ptrdiff_t height = width <= BUFFER_WIDTH ? BUFFER / BUFFER_WIDTH : BUFFER / (int)width;
     for (ptrdiff_t r = 0; r < rows; r += height)
-        for (ptrdiff_t c = 0; c < columns; c += width) {
-            pd_block part = *block;
-            part.sums += r * block->row_step + c * sizeof(real);
-            part.at[1] += planar ? r : c;
-            part.at[4] += (planar ? c : r) * block->pixel_step;
-            finish_part(e, &part, (extent){smaller(rows - r, height), smaller(columns - c, width), part.at[1], planar});
-        }
+        for (ptrdiff_t c = 0; c < columns; c += width)
+            run_through_buffers(&p, r, c, smaller(rows - r, height), smaller(columns - c, width));
 }
