@@ -19,6 +19,7 @@ class Arena:
 
     def __init__(self) -> None:
         self._blocks: list[Array] = []
+        self._addresses: list[int] = []
         self.largest_value = 0
 
     def take(self, occupancy: Occupancy, nbytes: int, now: int, until: int) -> tuple[Array, int]:
@@ -44,4 +45,15 @@ class Arena:
                 return block, start
         check_room((nbytes,), 1)
         self._blocks.append(empty((max(nbytes, FIRST_BLOCK, sum(map(len, self._blocks))),), np.dtype(np.uint8)))
+        self._addresses.append(self._blocks[-1].ctypes.data)
         return self.take(occupancy, nbytes, now, until)
+
+    def prolong(self, occupancy: Occupancy, array: Array, now: int, until: int) -> bool:
+        """Hold an array's memory ``until`` a later position, if it has a range to itself which would end ``now``."""
+        address, nbytes = array.ctypes.data, array.nbytes + -array.nbytes % ALIGNMENT
+        for index, (ranges, first) in enumerate(zip(occupancy, self._addresses, strict=False)):
+            own = address - first, address - first + nbytes, now
+            if own in ranges:
+                occupancy[index] = [(*own[:2], until) if each == own else each for each in ranges]
+                return True
+        return False

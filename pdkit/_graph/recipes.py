@@ -16,11 +16,14 @@ from pdkit._native.keys import layouts
 
 
 class Recipe(NamedTuple):
-    """``positions`` has, for each argument before the result, its place among the task's names, or None for None."""
+    """``positions`` has, for each argument before the result, its place among the task's names, or None for None.
+
+    ``result`` is an array like the result, or None if that is written over the task's addend.
+    """
 
     plan: Plan
     positions: list[int | None]
-    result: Array
+    result: Array | None
 
 
 class Recipes:
@@ -43,7 +46,9 @@ class Recipes:
             if len(recorder.calls) == count + 1 and recorder.latest_operation is latest:
                 self._recipes[key] = _recipe(*recorder.calls[-1][:2], arrays, results)
             return results
-        out = recorder.allocate_like(name, recipe.result)
+        out = values[task.addend] if recipe.result is None else recorder.allocate_like(name, recipe.result)
+        if recipe.result is None and not recorder.take_over(out):
+            return _lowered(recorder, task)
         arguments = [None if position is None else arrays[position] for position in recipe.positions]
         recorder.call(latest.operation.plan_like(recipe.plan), *arguments, out)
         return (out,)
@@ -67,4 +72,4 @@ def _recipe(function: Any, arguments: Sequence[Any], arrays: Sequence[Any], resu
         if len(found) != 1:
             return None
         positions += found
-    return Recipe(function, positions, results[0])
+    return Recipe(function, positions, None if any(array is results[0] for array in arrays) else results[0])

@@ -80,6 +80,13 @@ class Recorder:
         """Memory for a value that has no home, with the very strides of a dense array."""
         return self._placed(like.shape, like.dtype, like.strides, self.schedule.until[name])
 
+    def take_over(self, array: Array) -> bool:
+        """Make the memory of the task's addend that of its result, if it is in the arena and neither has a home."""
+        names = self.task.addend, self.task.node.outputs[0]
+        if self.homes and not self.homes.of_values.keys().isdisjoint(names):
+            return False
+        return self._arena.prolong(self._occupancy, array, self.position, self.schedule.until[names[1]])
+
     def _in_arena(self, shape: Dims, dtype: DType, channels_last: bool, until: int) -> Array:
         return self._placed(shape, dtype, strides_for(shape, dtype.itemsize, True) if channels_last else None, until)
 

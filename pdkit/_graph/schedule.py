@@ -47,6 +47,8 @@ class Task:
         self.formula = -1
         self.latest_operation: KeptOperation | None = None
         self.last_reads: list[str] = []
+        # A value that a link adds, and that nothing else will read, so that the result may be written over it.
+        self.addend = ""
         # The primitives that have served it, and the packed weights that they share.
         self.operations: caches.Cache[Any] = caches.Cache(REMEMBERED_OPERATIONS)
         self.packings: caches.Cache[Any] = caches.Cache(REMEMBERED_PACKINGS)
@@ -72,10 +74,6 @@ class Schedule:
         self.tasks: list[Task] = []
         for node in graph.nodes:
             self._add(node)
-        formulas: dict[Hashable, int] = {}
-        for task in self.tasks:
-            key = formula_of(task.node), *map(self._sort_of, task.names if task.role is Role.DATA else ())
-            task.formula = formulas.setdefault(key, len(formulas))
         # The latest plans, which serve as patterns for other tasks that have the same problem.
         self.plans: caches.Cache[Any] = caches.Cache(REMEMBERED_PLANS)
         reads = Counter([name for node in graph.nodes for name in node.reads()] + list(graph.outputs))
@@ -98,6 +96,23 @@ class Schedule:
                 self.until[node.inputs[0]] = max(self.until[name] for name in (node.inputs[0], *node.outputs) if name)
         for name in graph.inputs:
             self.until.setdefault(name, 0)
+        self._find_addends()
+        formulas: dict[Hashable, int] = {}
+        for task in self.tasks:
+            addend = task.addend and task.names.index(task.addend)
+            key = formula_of(task.node), addend, *map(self._sort_of, task.names if task.role is Role.DATA else ())
+            task.formula = formulas.setdefault(key, len(formulas))
+
+    def _find_addends(self) -> None:
+        viewed: dict[str, str] = {}  # for each view, the value whose memory it shows
+        for task in self.tasks:
+            node = task.node
+            if node.kind in VIEWS:
+                viewed.update(dict.fromkeys(node.outputs, viewed.get(node.inputs[0], node.inputs[0])))
+            for name in [link.inputs[1] for link in node.after if link.operation == "add"]:
+                is_last_read = name in self.data and name not in viewed and self.until[name] == task.position
+                if is_last_read and [viewed.get(each, each) for each in task.names].count(name) == 1:
+                    task.addend = name
 
     def _sort_of(self, name: str) -> Hashable:
         """What lowering may make of a value, beyond its layout. A single constant can become part of a post-op."""

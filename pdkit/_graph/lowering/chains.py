@@ -15,11 +15,12 @@ from pdkit._graph.lowering.grids import Grid, line_between
 from pdkit._graph.recorder import Recorder
 from pdkit._graph.rewrites.quantized import is_usable_scale
 from pdkit.memory import Dims
-from pdkit.post_ops import ELTWISE, Binary, Eltwise, PostOp, PRelu
+from pdkit.post_ops import ELTWISE, Binary, Eltwise, PostOp, PRelu, Sum
 
 # Entries are immutable, and making one takes microseconds of checks.
 _eltwise = functools.lru_cache(1024)(Eltwise)
 _binary = functools.lru_cache(256)(Binary)
+_sum = functools.lru_cache(256)(Sum)
 _PRELU = PRelu()
 _QUANTIZED = (*BYTES, "uint16", "int16")
 
@@ -71,6 +72,16 @@ def fit(recorder: Recorder, links: Sequence[Link], shape: Dims, dtype: DType, is
         if entries.rounds:
             break
     return Chain(tuple(post_ops), operands, dtype, links[done:])
+
+
+def summing(chain: Chain, addend: Array) -> Chain | None:
+    """The chain with a ``Sum`` in place of the entry that adds this operand, if it has one."""
+    readers = [(place, entry) for place, entry in enumerate(chain.post_ops) if isinstance(entry, Binary | PRelu)]
+    for index, (place, entry) in enumerate(readers):
+        if chain.operands[index] is addend and isinstance(entry, Binary) and entry.name == "add":
+            post_ops = *chain.post_ops[:place], _sum(entry.scale, entry.zero_point), *chain.post_ops[place + 1 :]
+            return chain._replace(post_ops=post_ops, operands=chain.operands[:index] + chain.operands[index + 1 :])
+    return None
 
 
 def broadcasts_to(small: Dims, shape: Dims) -> bool:

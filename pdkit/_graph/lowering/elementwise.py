@@ -136,6 +136,16 @@ def _operand_in_order(recorder: Recorder, operand: Array, rank: int, channels_la
     return in_order(recorder, operand, channels_last)
 
 
+def _in_place(recorder: Recorder, chain: Chain, shape: Dims, channels_last: bool) -> tuple[Chain, Array] | None:
+    """A chain that adds to what its result held, and that result. A residual then moves half as much memory."""
+    addend = recorder.values[recorder.task.addend]
+    if addend is None or chain.rest or (addend.shape, addend.dtype) != (shape, chain.dtype):
+        return None
+    if not is_in_order(addend, channels_last) or not (summing := chains.summing(chain, addend)):
+        return None
+    return (summing, addend) if recorder.take_over(addend) else None
+
+
 def run(
     recorder: Recorder,
     primitive: Primitive,
@@ -146,10 +156,13 @@ def run(
     pre_operands: Sequence[Array] = (),
 ) -> Array:
     """A primitive with the chain as its post-ops, and then the rest of the links."""
+    if in_place := _in_place(recorder, chain, shape, channels_last):
+        chain, out = in_place
+    else:
+        out = recorder.allocate("" if chain.rest else recorder.task.node.outputs[0], shape, chain.dtype, channels_last)
     operands = [
         _operand_in_order(recorder, each, len(shape), channels_last) for each in (*pre_operands, *chain.operands)
     ]
-    out = recorder.allocate("" if chain.rest else recorder.task.node.outputs[0], shape, chain.dtype, channels_last)
     call(
         recorder, primitive._replace(options=primitive.options._replace(post_ops=chain.post_ops)), inputs, operands, out
     )
