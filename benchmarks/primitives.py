@@ -15,6 +15,8 @@ from benchmarks.workloads import WORKLOADS
 MODULES = {"pdkit": "ours", "PyTorch": "pytorch", "ONNX Runtime": "onnx_runtime", "NumPy": "plain_numpy"}
 FASTEST = "fastest peer"
 GROUP = 128
+# Seconds for the rounds of one row. A slow peer must not leave the close ones with too few to see through noise.
+PATIENCE = 1
 
 
 def _smallest_of_each_call(workloads):
@@ -28,7 +30,7 @@ def primitives(options):
         for primitive in [options.name] if options.name else WORKLOADS:
             workloads = [workload for workload in WORKLOADS[primitive] if options.match in workload.name]
             for workload in _smallest_of_each_call(workloads) if options.quick else workloads:
-                row = contest(contestants, f"{primitive}: {workload.name}", (workload,), options.quick)
+                row = contest(contestants, f"{primitive}: {workload.name}", (workload,), options.quick, PATIENCE)
                 fastest = min(time for name, time in row.seconds.items() if name != "pdkit")
                 yield row._replace(seconds=row.seconds | {FASTEST: fastest})
 

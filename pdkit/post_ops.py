@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
 from pdkit._arguments import as_integer, entries_of, is_masked
-from pdkit._native.keys import add_plain_types
+from pdkit._native.keys import add_entry_type, add_plain_types
 from pdkit.broadcast import Strategy, classify
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, checked_desc
@@ -208,6 +208,9 @@ PreOp = Eltwise | Binary | PRelu
 PostOp = Eltwise | Sum | Binary | PRelu | Stage
 
 add_plain_types(Eltwise, Sum)
+add_entry_type(Eltwise, "name", "alpha", "beta")
+add_entry_type(Binary, "name", "scale", "zero_point", has_operand=True)
+add_entry_type(PRelu, has_operand=True)
 
 
 def frozen(value: Any, name: str, depth: int = _MAX_NESTING) -> Any:

@@ -7,10 +7,9 @@ from pdkit._arrays.overlap import check_disjoint
 from pdkit._framework.operation import Operation
 from pdkit._framework.options import Options
 from pdkit._framework.plan import Plans
-from pdkit._native.keys import plain_key
+from pdkit._native.keys import call_key
 from pdkit._runtime import caches
 from pdkit.errors import InvalidArgument
-from pdkit.post_ops import Binary, PRelu, operands_of
 
 _plans = Plans(1024)
 
@@ -24,10 +23,7 @@ def call(
     outs: tuple[Any, ...],
 ) -> Any:
     """Run an operation once, on unchecked arguments. The plan is remembered, and none of the arrays."""
-    key: Any = plain_key((kind, settings, options))
-    given: tuple[Any, ...] = ()
-    if key is None and type(options.post_ops) in (list, tuple):
-        key, given = _key_less_operands(kind, settings, options), tuple(operands_of(options.post_ops))
+    key, given = call_key(kind, settings, options)
     if key is not None and (result := _plans.run(key, inputs + parameters + given + outs)) is not None:
         return result
 
@@ -45,19 +41,6 @@ def call(
         plan = operation.plan_once(sources, operands, targets)
         _plans.add(key, plan, generation)
     return as_returned(plan(*arrays, values=operation.options.values()), outs, sources[0])
-
-
-def _key_less_operands(kind: type[Operation], settings: tuple[Any, ...], options: Options) -> Any:
-    """A key if the only arrays among the options are those of the post-ops, which a plan takes with each call."""
-    chain = [
-        (entry.name, entry.scale, entry.zero_point)
-        if type(entry) is Binary
-        else PRelu
-        if type(entry) is PRelu
-        else entry
-        for entry in options.post_ops
-    ]
-    return plain_key((kind, settings, chain, options[1:]))
 
 
 def checked_outs(operation: Operation, outs: tuple[Any, ...]) -> list[Any]:

@@ -11,12 +11,21 @@ cdef enum:
 
 # Types whose equal values mean the same to every argument. Not float: 1.0 equals 1, and may be refused where 1 is not.
 cdef set PLAIN_TYPES = {int, bool, str, type(None), type}
-cdef object NO_KEY = object()
+# For some kinds of post-op: the names of their plain attributes, and whether they also have an `operand`.
+cdef dict ENTRY_TYPES = {}
+# A key is flat, which makes it quick to build and to compare. These mark where its sequences begin and end.
+cdef object BEGIN = object(), END = object()
+cdef tuple NOTHING = ()
 
 
 def add_plain_types(*kinds):
     """Let the values of these immutable types serve in keys as they are."""
     PLAIN_TYPES.update(kinds)
+
+
+def add_entry_type(kind, *names, has_operand=False):
+    """Let an immutable post-op stand in keys by these attributes, with no call of its own `__hash__`."""
+    ENTRY_TYPES[kind] = names, has_operand
 
 
 cdef bint all_plain(values, int depth) except -1:
@@ -31,27 +40,46 @@ def is_plain(values):
     return all_plain(values, MAX_DEPTH)
 
 
-cdef object key_of(value, int depth):
-    cdef list keys
-    if value is None or type(value) is int or type(value) in PLAIN_TYPES:
-        return value
-    if type(value) is float or isinstance(value, cnp.dtype):
-        return type(value), value
-    if depth == 0 or not (isinstance(value, tuple) or type(value) is list):
-        return NO_KEY
-    keys = []
-    for item in value:
-        key = key_of(item, depth - 1)
-        if key is NO_KEY:
-            return NO_KEY
-        keys.append(key)
-    return tuple(keys)
+cdef bint extend_key(list key, list operands, value, int depth) except -1:
+    """Returns whether the value can be part of a key."""
+    kind = type(value)
+    if value is None or kind is int or kind is bool or kind is str or value is NOTHING:
+        key.append(value)
+    elif kind is float or isinstance(value, cnp.dtype):
+        key.append(kind)
+        key.append(value)
+    elif depth and (isinstance(value, tuple) or kind is list):
+        key.append(BEGIN)
+        for item in value:
+            if not extend_key(key, operands, item, depth - 1):
+                return False
+        key.append(END)
+    elif kind in ENTRY_TYPES:
+        names, has_operand = ENTRY_TYPES[kind]
+        key.append(kind)
+        for name in names:
+            key.append(getattr(value, name))
+        if has_operand:
+            operands.append(value.operand)
+    elif kind in PLAIN_TYPES:
+        key.append(value)
+    else:
+        return False
+    return True
 
 
-def plain_key(value):
-    """A key for unchecked arguments, in which lists count as tuples. None if they hold arrays or other objects."""
-    key = key_of(value, MAX_DEPTH)
-    return None if key is NO_KEY else key
+def call_key(kind, settings, options):
+    """A key for a function's unchecked arguments, and the operands of its pre-ops and post-ops, which are not in it.
+
+    Lists count as tuples. The key is None if the arguments hold any other arrays or objects.
+    """
+    cdef list key = [kind], operands = []
+    if not extend_key(key, operands, settings, MAX_DEPTH):
+        return None, ()
+    for option in options[::-1]:  # the pre-ops are the last option, and their operands come first
+        if not extend_key(key, operands, option, MAX_DEPTH):
+            return None, ()
+    return tuple(key), tuple(operands)
 
 
 cdef object plain_layouts(tuple arrays):

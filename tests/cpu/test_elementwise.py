@@ -88,3 +88,11 @@ def test_threads_share_any_shape(shape):
     with using_threads(3):
         assert_same(tiled(x, chain), wanted)
         assert_same(tiled(x.T, out=np.empty(shape[::-1], np.float32)), x.T)
+
+
+@pytest.mark.parametrize("name", ["relu", "linear", "hardswish", "swish", "tanh", "logistic", "gelu_erf", "gelu_tanh"])
+def test_a_value_has_the_same_bits_anywhere_in_a_row(isa, name):
+    """Long rows are taken several vectors at a time, and short ones are not."""
+    x = np.random.default_rng(0).normal(0, 4, 203).astype(np.float32)
+    for chain in [Eltwise(name, 0.3)], [Eltwise(name, 0.3), Eltwise("clip", -0.1, 0.5)]:
+        assert_same(tiled(x, chain), np.concatenate([tiled(part, chain) for part in x.reshape(-1, 7)]))

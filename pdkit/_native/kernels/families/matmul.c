@@ -1,5 +1,6 @@
 #include "../build.h"
 
+#include "../shuffles.h"
 #include "../storage.h"
 #include "matmul.h"
 
@@ -119,12 +120,15 @@ static void stream(char *sums, int accumulate, pd_rows a, const pd_panel *panel)
     SWITCH_ON_PANEL_TYPE(panel->type, STREAM)
 }
 
-INLINE real sum_of_lanes(vreal v) {
-    UNROLLED(level, __builtin_ctz(LANES)) {
-        vreal partners = {0};
-        UNROLLED(lane, LANES) partners[lane] = v[lane ^ (LANES >> (level + 1))];
-        v += partners;
+/* Lane i of the result is the sum of the lanes of v[i]. Each round halves the number of vectors. */
+INLINE vreal sums_of_lanes(vreal v[LANES]) {
+#define FOLD(size)                                                                                                     \
+    UNROLLED(i, size < LANES ? size : 0) {                                                                             \
+        const vreal upper = v[i], lower = v[(i + size) % LANES];                                                       \
+        v[i] = __builtin_shufflevector(upper, lower, EACH_LANE(UPPER_ROW, size)) +                                     \
+               __builtin_shufflevector(upper, lower, EACH_LANE(LOWER_ROW, size));                                      \
     }
+    FOLD(8) FOLD(4) FOLD(2) FOLD(1);
     return v[0];
 }
 
@@ -139,22 +143,35 @@ INLINE void add_dots(vreal sums[][CHAINS], pd_rows few, const char *const *many,
     }
 }
 
+/* Some rows of `many`, from number `first`. Each product is left as a vector of partial sums. */
+INLINE void partial_dots(vreal partials[][LANES], pd_rows few, pd_rows many, ptrdiff_t first, ptrdiff_t depth,
+                         const int rows, const int together) {
+    const char *starts[CHAINS]; /* past the last row, it serves again */
+    vreal sums[PD_FEW_ROWS][CHAINS] = {0};
+    UNROLLED(j, together) starts[j] = many.data + smaller(first + j, many.count - 1) * many.step;
+    ptrdiff_t k = first < many.count ? 0 : depth;
+    for (; k + LANES <= depth; k += LANES) add_dots(sums, few, starts, k, LANES, rows, together);
+    if (k < depth) add_dots(sums, few, starts, k, depth - k, rows, together);
+    UNROLLED(i, rows)
+        UNROLLED(j, together) partials[i][(size_t)first % LANES + j] = sums[i][j];
+}
+
+INLINE void add_to_totals(char *totals, ptrdiff_t step, int accumulate, vreal sums, ptrdiff_t count) {
+    if (step == sizeof(real)) return store_reals(totals, accumulate ? sums + load_reals(totals, count) : sums, count);
+    for (ptrdiff_t j = 0; j < count; j++, totals += step)
+        *(real *)totals = sums[j] + (accumulate ? *(real *)totals : 0);
+}
+
 INLINE void dot_rows(const int rows, pd_matrix totals, int accumulate, pd_rows few, pd_rows many, ptrdiff_t depth) {
-    const int together = rows == 1 ? CHAINS : rows == 2 ? 4 : VECTORS;
-    for (ptrdiff_t first = 0; first < many.count; first += together) {
-        const char *starts[CHAINS]; /* past the last row, it serves again */
-        vreal sums[PD_FEW_ROWS][CHAINS] = {0};
-        UNROLLED(j, together) starts[j] = many.data + smaller(first + j, many.count - 1) * many.step;
-        ptrdiff_t k = 0;
-        for (; k + LANES <= depth; k += LANES) add_dots(sums, few, starts, k, LANES, rows, together);
-        if (k < depth) add_dots(sums, few, starts, k, depth - k, rows, together);
-        UNROLLED(j, together) {
-            if (first + j >= many.count) return;
-            UNROLLED(i, rows) {
-                real *total = (real *)(totals.data + i * totals.row_step + (first + j) * totals.column_step);
-                *total = sum_of_lanes(sums[i][j]) + (accumulate ? *total : 0);
-            }
-        }
+    const int together = smaller(rows == 1 ? CHAINS : rows == 2 ? 4 : VECTORS, LANES);
+    for (ptrdiff_t first = 0; first < many.count; first += LANES) {
+        vreal partials[PD_FEW_ROWS][LANES];
+#pragma GCC unroll 1
+        for (int j = 0; j < LANES; j += together) partial_dots(partials, few, many, first + j, depth, rows, together);
+#pragma GCC unroll 1
+        for (int i = 0; i < rows; i++)
+            add_to_totals(totals.data + i * totals.row_step + first * totals.column_step, totals.column_step,
+                          accumulate, sums_of_lanes(partials[i]), smaller(many.count - first, LANES));
     }
 }
 
