@@ -1,5 +1,7 @@
 """One filter for each channel, with channels in the lanes."""
 
+import math
+
 import numpy as np
 
 from pdkit._arrays.dtypes import name_of
@@ -7,11 +9,13 @@ from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution._depthwise import DepthwiseDriver
 from pdkit.cpu.convolution.base import UINT8, CpuConvolution, as_units
+from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.engine._packing import pack_panels
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     JOB_WORK,
     JOBS_PER_THREAD,
+    LONGEST_PLAIN_SUM,
     Blocking,
     balance,
     box_count,
@@ -27,6 +31,8 @@ from pdkit.primitives.convolution.forward import ConvolutionForward
 # Channels of a job that stages its source or its sums: four cache lines of each pixel.
 STAGED_CHANNELS = 64
 LARGE_KERNEL = 80
+# The most pixels of a line that the kernel takes at once.
+TILE_PIXELS = 8
 
 
 class ChannelWise(CpuConvolution):
@@ -37,6 +43,8 @@ class ChannelWise(CpuConvolution):
             self.require(
                 False, f"needs {kernels.lanes} or more groups of one channel, not {self.groups} of {self.channels}"
             )
+        if math.prod(self.kernel) > LONGEST_PLAIN_SUM:
+            self.require(not _has_long_sums(Counts(self)), "its kernel cannot take a long sum in blocks")
         if name_of(self.source.dtype) == "bfloat16" and (widening := table.kernels("bf16")):
             kernels, source_type = widening, self.source.dtype
         sweep, staged = self.sweep(), source_type != self.source.dtype or not self.source.channels_last
@@ -78,6 +86,23 @@ class ChannelWise(CpuConvolution):
             by_tap = packed.view(self.accumulator_dtype).reshape(1, 1, 1, -1, 1, self.groups)
             pack_panels(self.lane_kernels, as_units(weights).swapaxes(0, 1), by_tap)
         return self._layout, packed
+
+
+def _has_long_sums(c: Counts) -> bool:
+    return c.pairs > LONGEST_PLAIN_SUM * c.pixels and not c.is_integer
+
+
+def depthwise_cycles(c: Counts) -> float:
+    if c.inputs * c.outputs > 1 or c.groups < c.lanes or _has_long_sums(c):
+        return math.inf
+    vectors, kernel_lines = c.vectors(c.groups), c.slice.taps * c.line.taps / (c.slice.phases * c.line.phases)
+    tiles, per_line = c.lines * math.ceil(c.column.outputs / TILE_PIXELS), 100.0 + 4.5 * kernel_lines
+    cycles = vectors * (0.8 * c.pairs + tiles * (11.0 + 4.0 * c.pairs / c.pixels))
+    cycles += 2.0 * c.packed_taps + 0.12 * c.source_lines * c.source_width * c.groups
+    if c.channels_last:
+        return cycles + c.lines * per_line + 0.6 * c.pixels * c.groups
+    staging = c.transposing_cycles(vectors) + 120.0 * c.source_lines / c.line.size * vectors
+    return cycles + c.lines * vectors * per_line + staging + 1.1 * c.pixels * c.groups * (c.column.phases > 1)
 
 
 class DepthwiseForward(ChannelWise, ConvolutionForward):

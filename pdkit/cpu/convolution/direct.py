@@ -10,6 +10,7 @@ from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution._direct import DirectDriver
 from pdkit.cpu.convolution.base import UINT8, CpuConvolution
+from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.engine._packing import pack_panels
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
@@ -39,8 +40,6 @@ STRIP_BYTES = 16 << 10
 SHORT_TAP = 16
 # A strip's lists hold this many taps at most, unless one tile alone has more.
 LISTED_TAPS = 2048
-# To load a vector from beyond L2.
-FETCH_CYCLES = 4
 
 
 class Layout(NamedTuple):
@@ -60,7 +59,8 @@ class Direct(CpuConvolution):
     def configure(self) -> None:
         super().configure()
         self._layouts: list[tuple[str, Layout, table.Kernels]] = []
-        sweep, self._bundle = self.sweep(), bundle_size(self)
+        sweep = self.sweep()
+        self._bundle = _bundle_size(self.groups, self.channels[1], self.lane_kernels.lanes) if self.is_integer else 1
         if self._bundle > 1:
             inputs, outputs = (self._bundle * channels for channels in self.channels)
             sweep = sweep.with_groups(self.groups // self._bundle, inputs, outputs)
@@ -160,22 +160,33 @@ class Direct(CpuConvolution):
         return name, packed
 
 
-def direct_cycles(problem: CpuConvolution, sweep: Sweep) -> float:
-    """A rough count for the whole problem, in floats."""
-    (inputs, outputs), lanes = problem.channels, problem.lane_kernels.lanes
-    weights, pixels = sweep.taps * inputs * ceil_div(outputs, lanes), math.prod(sweep.counts)
-    in_pairs = name_of(problem.source.dtype) == "bfloat16" and table.kernels("bf16") is not None
-    running = problem.source.shape[0] * weights * (pixels * (0.28 if in_pairs else 0.53) + FETCH_CYCLES)
-    # In a network, even packed weights come from memory.
-    return float(problem.groups * (running + weights * FETCH_CYCLES * (1 if problem.reuses_weights else 3)))
+def direct_cycles(c: Counts) -> float:
+    groups, inputs, outputs, per_unit = c.groups, c.inputs, c.outputs, 1
+    if c.is_integer:
+        bundle, per_unit = _bundle_size(int(groups), int(outputs), int(c.lanes)), 4 if table.kernels("bytes") else 2
+        groups, inputs, outputs = groups / bundle, inputs * bundle, outputs * bundle
+    elif c.source_type.itemsize == 2 and name_of(c.source_type) == "bfloat16" and table.kernels("bf16"):
+        per_unit = 2
+    vectors, panels, depth = groups * c.vectors(outputs), groups * c.vectors(outputs / 4), math.ceil(inputs / per_unit)
+    # A tile skips a tap only if all of its rows can, and needs its own list of taps unless it is inside a long line.
+    taps = math.sqrt(min(c.products, 8 * c.pairs) * c.pairs)
+    listed = min(4 * (1 - c.pairs / c.products) + 8 / c.column.outputs * (c.column.outputs < 32), 1)
+    waiting = waiting_factor(c.line.outputs * c.column.outputs, vectors / groups)
+    cycles = taps * depth * (0.55 * vectors * waiting + 0.25 * panels) + c.products * (3.0 * listed + 0.6 * panels)
+    cycles += 8.0 * c.pixels * vectors + c.slices * (220.0 + 45.0 * panels) + c.transposing_cycles(vectors)
+    # In a network, even packed weights come from memory. Several taps are packed by part-filled transposes.
+    packing = (1.3 + 0.6 * (c.taps > 1)) * c.packed_taps * vectors / c.groups * c.lanes
+    return cycles + 3.0 * c.taps * depth * vectors + packing
 
 
-def bundle_size(problem: CpuConvolution) -> int:
+def waiting_factor(rows: float, vectors: float) -> float:
+    """How many times slower a tile is for having so few sums that it waits for their last products."""
+    return max(8 / (min(rows, 8) * min(vectors, 4)), 1)
+
+
+def _bundle_size(groups: int, outputs: int, lanes: int) -> int:
     """How many narrow groups to treat as one, with zeros between them. Not for floats: zero times NaN is NaN."""
-    if not problem.is_integer:
-        return 1
-    most = problem.lane_kernels.lanes // problem.channels[1]
-    return next((size for size in range(most, 1, -1) if problem.groups % size == 0), 1)
+    return next((size for size in range(lanes // outputs, 1, -1) if groups % size == 0), 1)
 
 
 def _block_diagonal(weights: Array, bundle: int) -> Array:

@@ -1,13 +1,13 @@
 """Too few output channels in a group to fill a vector, so the lanes run along the width instead."""
 
+import math
+
 from pdkit._arrays.dtypes import name_of
 from pdkit._arrays.intake import Array
-from pdkit._native import table
 from pdkit.cpu.convolution._planar import PlanarDriver
 from pdkit.cpu.convolution.base import CpuConvolution, as_units
-from pdkit.cpu.convolution.contraction._other_costs import prefers_planar
-from pdkit.cpu.convolution.contraction._terms import Terms
-from pdkit.cpu.convolution.direct import bundle_size
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.direct import direct_cycles
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     LONGEST_JOB,
@@ -30,9 +30,7 @@ class Planar(CpuConvolution):
         kernels, (inputs, outputs) = self.lane_kernels, self.channels
         if outputs >= kernels.lanes:
             self.require(False, f"{outputs} result channels in a group fill a vector of {kernels.lanes}")
-        per_unit = 1 if not self.is_integer else 4 if table.kernels("bytes") else 2
-        is_cheaper = prefers_planar(Terms(self), kernels.lanes, self.source.channels_last, per_unit, bundle_size(self))
-        self.require(is_cheaper, "channels in the lanes cost less here")
+        self.require(planar_cycles(Counts(self)) < math.inf, "channels in the lanes cost less here")
 
         sweep = self.sweep()
         counts, copies = sweep.counts, self.source.shape[0] * sweep.phase_count
@@ -60,6 +58,29 @@ class Planar(CpuConvolution):
         packed, by_tap = self.allocate_packed(self._layout), as_units(weights).swapaxes(2, 3)
         packed.view(self.accumulator_dtype).reshape(by_tap.shape)[...] = by_tap
         return self._layout, packed
+
+
+def planar_cycles(c: Counts) -> float:
+    if c.outputs >= c.lanes:
+        return math.inf
+    column, inputs, outputs = c.column, c.groups * c.inputs, c.groups * c.outputs
+    # Short lines are taken as one long one, with the gaps between them.
+    pitch = column.outputs + (column.taps - 1) * column.dilation / (column.stride * column.phases)
+    line_vectors = c.vectors(column.outputs)
+    vectors = min(c.line.outputs * line_vectors, c.vectors(pitch * c.line.outputs))
+    per_tap = vectors * inputs * (1.1 + 0.7 * c.outputs) + 30.0 * math.ceil(c.inputs / 16)
+    cycles = c.slices * (c.taps / c.phases * per_tap + 550.0 + 13.0 * inputs) + 4.0 * c.packed_taps * c.outputs
+    cycles += 0.35 * c.patch_pixels * inputs + c.lines * (80.0 + 17.0 * outputs * line_vectors)
+    copied_lines, source = c.source_lines * min(column.stride, column.taps), c.source_lines * c.source_width * inputs
+    if c.channels_last and inputs > 1:  # a short line is transposed as slowly as a whole vector
+        cycles += copied_lines * (50.0 + 40.0 * line_vectors * c.vectors(inputs)) + 0.45 * source
+    else:
+        cycles += 4.0 * copied_lines * inputs + 0.7 * source * (column.stride > 1)
+    if c.channels_last and outputs > 1:
+        cycles += 35.0 * c.lines * line_vectors * c.vectors(outputs) + 0.5 * c.pixels * outputs
+    elif column.phases > 1:
+        cycles += 1.6 * c.pixels * outputs
+    return cycles if cycles < direct_cycles(c) else math.inf
 
 
 class PlanarForward(Planar, ConvolutionForward):

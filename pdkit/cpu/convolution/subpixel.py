@@ -4,6 +4,8 @@ Each phase of the last axis alone would fill few lanes. But neighbouring phases 
 they can be the channels of one backward convolution with stride 1 along that axis: a plain matrix product.
 """
 
+import math
+
 import numpy as np
 
 from pdkit._arrays.dtypes import BYTES, FLOATS
@@ -11,10 +13,23 @@ from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
 from pdkit._framework.packed import PackedWeights, checked_weights, own_packed
 from pdkit.attributes import Attributes, ZeroPoint
-from pdkit.cpu.convolution.direct import DirectBackwardData
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.direct import DirectBackwardData, direct_cycles
 from pdkit.cpu.engine.blocking import ceil_div
 from pdkit.memory import MemoryDesc, dense_desc
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
+
+
+def _suits(problem: ConvolutionBackwardData) -> bool:
+    has_long_stride = problem.kernel[-1] >= problem.stride[-1] >= 4 and problem.dilation[-1] == 1
+    return has_long_stride and problem.groups == 1 and problem.diff_src.shape[1] < 16 and problem.diff_src.size > 0
+
+
+def subpixel_cycles(c: Counts) -> float:
+    if c.problem.direction != "backward_data" or not _suits(c.problem):
+        return math.inf
+    # Python joins the parts.
+    return direct_cycles(c.with_phases_as_channels()) + 2.0 * c.pixels * c.outputs + 200_000.0
 
 
 class SubpixelBackwardData(ConvolutionBackwardData):
@@ -23,10 +38,7 @@ class SubpixelBackwardData(ConvolutionBackwardData):
 
     def configure(self) -> None:
         stride, taps, (batch, channels, *sizes) = self.stride[-1], self.kernel[-1], self.diff_src.shape
-        if not (self.groups == self.dilation[-1] == 1 and taps >= stride >= 4 and channels < 16 and batch * min(sizes)):
-            self.require(
-                False, "needs under 16 result channels, one group, and a dense kernel of at least a stride of 4"
-            )
+        self.require(_suits(self), "needs under 16 result channels, one group, and a dense kernel of at least a stride of 4")
         # Position x is phase (x + padding) % stride of frame (x + padding) // stride.
         first_frame, self._first_phase = divmod(self.padding[-1][0], stride)
         frames = ceil_div(self._first_phase + sizes[-1], stride)

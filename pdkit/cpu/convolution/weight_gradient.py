@@ -1,5 +1,6 @@
 """The weight gradient. Nothing that orders its sums depends on the thread count."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +12,9 @@ from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._gradient_driver import GradientDriver, GradientEntry
 from pdkit.cpu.convolution._weight_gradient import DepthwiseGradientDriver, PlanarGradientDriver, TileGradientDriver
 from pdkit.cpu.convolution.base import real_kernels
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.depthwise import TILE_PIXELS
+from pdkit.cpu.convolution.direct import waiting_factor
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     LONGEST_JOB,
@@ -115,6 +119,20 @@ class DirectBackwardWeights(Gradient):
         return direct_blocks(sweep, kernels)
 
 
+def direct_gradient_cycles(c: Counts) -> float:
+    vectors, panels = c.groups * c.vectors(c.outputs), c.groups * c.vectors(c.outputs / 4)
+    blocks = c.groups * math.ceil(c.outputs / BLOCK_CHANNELS) * math.ceil(c.inputs / BLOCK_CHANNELS)
+    pixels, waiting = c.line.outputs * c.column.outputs, waiting_factor(max(c.inputs, c.taps), vectors / c.groups)
+    cycles = c.products * c.inputs * (0.55 * vectors * waiting + 0.55 * panels)
+    cycles += vectors * c.inputs * c.taps * (11.0 + 3.8 * c.slices * math.ceil(pixels / 112))
+    cycles += c.slices * blocks * (420.0 + 36.0 * c.taps) + 7.5 * c.pixels * vectors
+    cycles += 43.0 * c.source_lines * c.groups * min(c.column.stride, c.column.taps)
+    if not c.channels_last:
+        cycles += 1.3 * c.source_lines * c.source_width * c.groups * c.inputs * (c.column.stride > 1)
+        cycles += 90.0 * c.slices * c.vectors(pixels) * vectors
+    return cycles
+
+
 class DepthwiseBackwardWeights(Gradient):
     """One filter for each channel, with channels in the lanes."""
 
@@ -139,15 +157,25 @@ class DepthwiseBackwardWeights(Gradient):
         )
 
 
+def depthwise_gradient_cycles(c: Counts) -> float:
+    if c.inputs * c.outputs > 1 or 2 * c.groups < c.lanes:
+        return math.inf
+    vectors, source = c.vectors(c.groups), c.source_lines * c.source_width * c.groups
+    per_vector = 1.5 * c.pairs + c.lines * math.ceil(c.column.outputs / TILE_PIXELS) * (40.0 + 1.4 * c.taps) + 7.8 * c.taps
+    cycles = vectors * per_vector + 140.0 * c.slices + 0.25 * source
+    if not c.channels_last:
+        cycles += 0.65 * source + 1.0 * c.pixels * c.groups + 170.0 * c.source_lines / c.line.size * vectors
+    return cycles
+
+
 class PlanarBackwardWeights(Gradient):
     """Very few channels in a group, so the lanes run along the width."""
 
     driver_class = PlanarGradientDriver
 
     def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
-        inputs, outputs, width = sweep.in_channels, sweep.out_channels, sweep.counts[2]
-        filled = width / round_up(width, kernels.lanes)
-        self.require(2 * outputs <= filled * kernels.lanes and inputs <= 256, "channels in the lanes cost less here")
+        inputs, outputs = sweep.in_channels, sweep.out_channels
+        self.require(planar_gradient_cycles(Counts(self)) < math.inf, "channels in the lanes cost less here")
         groups = min(ceil_div(kernels.lanes, min(inputs, outputs)), self.groups)
         pixels = CACHED_BYTES // (groups * (inputs * sweep.source_per_output + outputs) * kernels.unit_size)
         longest = LONGEST_JOB * kernels.lanes // (groups * inputs * outputs * sweep.taps)
@@ -155,3 +183,15 @@ class PlanarBackwardWeights(Gradient):
         lines = min(2 * sweep.kernel[1] - 1, longest // (16 * kernels.lanes))
         box = choose_box(sweep.counts, max(min(pixels, longest), 256), lines)
         return Blocks(box, self.groups * outputs, groups * outputs, inputs)
+
+
+def planar_gradient_cycles(c: Counts) -> float:
+    if 2 * c.outputs > c.lanes or c.inputs > 256:
+        return math.inf
+    inputs, vectors = c.groups * c.inputs, c.lines * c.vectors(c.column.outputs)
+    cycles = (2.0 * vectors + 19.0 * c.slices) * c.taps * inputs * c.outputs + 11.0 * vectors * c.groups * c.outputs
+    cycles += 0.74 * c.patch_pixels * inputs + 38.0 * c.source_lines * min(c.column.stride, c.column.taps)
+    if c.column.stride > 1 and not c.channels_last:
+        cycles += 0.5 * c.source_lines * c.source_width * inputs
+    cycles += 600.0 * c.slices
+    return cycles if cycles < direct_gradient_cycles(c) else math.inf

@@ -7,6 +7,7 @@ import pytest
 
 import pdkit
 from pdkit.cpu.convolution.contraction._terms import Role
+from pdkit.cpu.convolution.contraction.choice import Choice
 from pdkit.cpu.convolution.contraction.descriptors import (
     ContractionBackwardData,
     ContractionBackwardWeights,
@@ -24,7 +25,7 @@ each_role = pytest.mark.parametrize("role", list(Role), ids=lambda role: role.na
 @functools.cache
 def forced(kind, role):
     """Takes any problem, with this role in the lanes, and claims enough work for several jobs."""
-    return type(f"{kind.__name__}{role.name}", (kind,), {"choose_lanes": lambda *_: (role, 1e5)})
+    return type(f"{kind.__name__}{role.name}", (kind,), {"choose_lanes": lambda *_: Choice(role, 2e5)})
 
 
 def reference_of(kind):

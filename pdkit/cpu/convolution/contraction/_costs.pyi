@@ -1,8 +1,8 @@
 from pdkit._native.table import Kernels
 from pdkit.cpu.convolution.contraction._terms import Terms
-from pdkit.primitives.convolution.base import Convolution
+from pdkit.cpu.convolution.counts import Counts
 
 # Added by Cython.
 __test__: dict[str, str]
 
-def cheapest_lanes(problem: Convolution, terms: Terms, reals: Kernels) -> tuple[int, float] | None: ...
+def cycles_by_role(terms: Terms, reals: Kernels, counts: Counts, batch: float) -> list[float]: ...

@@ -2,31 +2,14 @@
 
 cimport cython
 
-from pdkit._native.api cimport ceil_div
+from pdkit.cpu.convolution.counts cimport count_pairs
 
 cdef enum:
-    SAMPLES = 8
     # An axis with this many results is long enough to put in the lanes.
     LONG_AXIS = 16
     # A call of the epilogue should have this many pixels, and this many sums.
     FEWEST_PIXELS = 4
     FEWEST_SUMS = 64
-
-
-cdef double count_pairs(Py_ssize_t size, Py_ssize_t outputs, Py_ssize_t stride, Py_ssize_t taps, Py_ssize_t dilation,
-                        Py_ssize_t padding) noexcept:
-    """How many (output, tap) of a forward convolution meet the source: exactly, unless there are many of both."""
-    if padding <= 0 and (outputs - 1) * stride + (taps - 1) * dilation - padding < size:
-        return <double> outputs * taps
-    if outputs < taps:
-        outputs, stride, taps, dilation = taps, dilation, outputs, stride
-    cdef Py_ssize_t samples = min(taps, SAMPLES), sample, start, low, high
-    cdef double total = 0
-    for sample in range(samples):
-        start = (2 * sample + 1) * taps // (2 * samples) * dilation - padding
-        low, high = ceil_div(max(-start, 0), stride), min(ceil_div(max(size - start, 0), stride), outputs)
-        total += max(high - low, 0)
-    return total * taps / samples
 
 
 @cython.final

@@ -4,21 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from pdkit._arrays.dtypes import BYTES, FLOAT64, FLOATS, INT32
+from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
 from pdkit._framework.epilogue import Epilogue
 from pdkit._framework.native import NativeImplementation
 from pdkit._framework.packed import own_packed
-from pdkit._native import buffers, table
+from pdkit._native import buffers
 from pdkit._native.entry import Arguments, Entry
 from pdkit._native.epilogue import BoundEpilogue
 from pdkit.cpu.convolution.base import UINT8, CpuConvolution, real_kernels
-from pdkit.cpu.convolution.contraction._costs import cheapest_lanes
 from pdkit.cpu.convolution.contraction._driver import ContractionDriver, ContractionEntry
 from pdkit.cpu.convolution.contraction._sides import Side
 from pdkit.cpu.convolution.contraction._terms import Role, Terms
+from pdkit.cpu.convolution.contraction.choice import Choice, choose, reals_for
 from pdkit.cpu.convolution.contraction.layout import choose_layout
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.errors import Unimplemented
 from pdkit.memory import MemoryDesc, dense, dense_strides
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData, ConvolutionBackwardWeights
 from pdkit.primitives.convolution.base import Convolution
@@ -31,21 +33,19 @@ Taken = tuple[str, MemoryDesc, Side, Any]
 class Contraction(NativeImplementation, Convolution):
     epilogue: Epilogue
 
-    def choose_lanes(self, terms: Terms, reals: table.Kernels) -> tuple[int, float] | None:
-        """What to put in the lanes and the nanoseconds that this takes, or None if another driver takes fewer."""
-        return cheapest_lanes(self, terms, reals)
+    def choose_lanes(self) -> Choice | None:
+        return choose(Counts(self))
 
     def configure(self) -> None:
-        # Doubles hold every sum of 8-bit products exactly.
-        terms, reals = Terms(self), real_kernels(FLOAT64 if self.accumulator_dtype == INT32 else self.accumulator_dtype)
-        choice = self.choose_lanes(terms, reals)
-        self.require(choice is not None, "the other implementations cost less here")
-        assert choice is not None
-        self._reals, self._lanes, nanoseconds = reals, Role(choice[0]), choice[1]
+        choice = self.choose_lanes()
+        if choice is None:
+            raise Unimplemented("the other implementations cost less here")
+        terms, reals = Terms(self), reals_for(self)
+        self._reals, self._lanes = reals, choice.lanes
         self.configure_sides()
 
         result, lengths = self.epilogue.result, terms.loop_lengths
-        layout = choose_layout(terms, self._lanes, reals, result.channels_last and not terms.is_gradient, nanoseconds)
+        layout = choose_layout(terms, self._lanes, reals, result.channels_last and not terms.is_gradient, choice.cycles)
         if self._lanes == Role.DEPTH:
             lengths[3] /= reals.lanes
         order = sorted(range(4), key=lengths.__getitem__)  # the longest loop goes innermost

@@ -14,7 +14,7 @@ TILE = 4
 # A line along ``first`` has at least this many.
 SHORTEST_LINE = 64
 # In the vector multiplications that ``blocking`` counts.
-WORK_PER_NANOSECOND = 3
+WORK_PER_CYCLE = 1.5
 CACHE_LINE = 64
 
 GROUP, FIRST, SECOND = Role.GROUP, Role.FIRST, Role.SECOND
@@ -36,8 +36,8 @@ class Layout(NamedTuple):
     workers: int
 
 
-def choose_layout(terms: Terms, lanes: Role, kernels: table.Kernels, channels_last: bool, nanoseconds: float) -> Layout:
-    sizes, work = terms.result_sizes, nanoseconds * WORK_PER_NANOSECOND
+def choose_layout(terms: Terms, lanes: Role, kernels: table.Kernels, channels_last: bool, cycles: float) -> Layout:
+    sizes, work = terms.result_sizes, cycles * WORK_PER_CYCLE
     first_is_line, workers = terms.first_is_line(sizes[FIRST]), workers_for(work)
     planar = terms.has_planar_sums(lanes, sizes[FIRST], kernels.lanes, channels_last)
 

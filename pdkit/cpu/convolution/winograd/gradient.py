@@ -9,10 +9,10 @@ from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._gradient_driver import GradientEntry
 from pdkit.cpu.convolution._weight_gradient import TileGradientDriver
 from pdkit.cpu.convolution.base import real_kernels
-from pdkit.cpu.convolution.direct import FETCH_CYCLES
-from pdkit.cpu.convolution.weight_gradient import Blocks, Gradient, direct_blocks
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.weight_gradient import Blocks, Gradient, direct_blocks, direct_gradient_cycles
 from pdkit.cpu.convolution.winograd._gradient import WinogradGradientDriver
-from pdkit.cpu.convolution.winograd.implementation import PASS_CYCLES, PRODUCT_CYCLES, input_runs, run_length
+from pdkit.cpu.convolution.winograd.implementation import FETCH_CYCLES, PASS_CYCLES, PRODUCT_CYCLES, input_runs, run_length
 from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
 from pdkit.cpu.engine.blocking import ceil_div, choose_box, even_share
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
@@ -38,8 +38,7 @@ class WinogradBackwardWeights(Gradient):
         dense_sweep, candidates = fitting_schemes(self, sweep)
         cycles, index = min([(self._cycles(dense_sweep, each, kernels), at) for at, each in enumerate(candidates)])
         if self.algorithm == "auto":
-            direct = self.diff_dst.size * sweep.in_channels * sweep.taps / kernels.lanes * 0.56
-            self.require(cycles < 0.9 * direct, "the direct algorithm costs less here")
+            self.require(cycles < 0.7 * direct_gradient_cycles(Counts(self)), "the direct algorithm costs less here")
         self.algorithm, scheme = "winograd", candidates[index]
 
         inputs, channels, vectors = _block_sizes(sweep, scheme, kernels)

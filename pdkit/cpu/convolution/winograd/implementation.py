@@ -9,7 +9,8 @@ from pdkit._arrays.dtypes import INT32
 from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution.base import CpuConvolution
-from pdkit.cpu.convolution.direct import FETCH_CYCLES, direct_cycles
+from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.direct import direct_cycles
 from pdkit.cpu.convolution.winograd._driver import WinogradDriver
 from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
 from pdkit.cpu.engine._packing import pack_panels
@@ -30,6 +31,8 @@ from pdkit.primitives.convolution.forward import ConvolutionForward
 
 # Rough cycles for one vector, from Zen 5 and Ice Lake: to multiply it, and to put it through one pass of a transform.
 PRODUCT_CYCLES, PASS_CYCLES = 0.56, 2.5
+# To load a vector from beyond L2.
+FETCH_CYCLES = 4
 # Tiles in a job: enough to repay fetching the weights, and otherwise as many as keep their transforms in L2.
 FEWEST_TILES, MOST_TILES = 24, 32
 # Each buffer of the passes, and the part of a pixel that they take at a time.
@@ -57,12 +60,14 @@ class Winograd(CpuConvolution):
         kernels, (inputs, outputs) = self.lane_kernels, self.channels
         if self.algorithm == "auto" and min(inputs, outputs) < 8:
             self.require(False, f"{inputs} to {outputs} channels do not repay the transforms")
-        plain_sweep = self.sweep(may_flatten=False)
-        sweep, candidates = fitting_schemes(self, plain_sweep)
+        sweep, candidates = fitting_schemes(self, self.sweep(may_flatten=False))
         costs = [self._cycles(sweep, scheme) for scheme in candidates]
         cycles = min(costs)
         if self.algorithm == "auto":
-            self.require(cycles < 0.9 * direct_cycles(self, plain_sweep), "the direct algorithm costs less here")
+            counts = Counts(self)
+            vectors = counts.groups * counts.vectors(counts.outputs)
+            finishing = 8.0 * counts.pixels * vectors + counts.transposing_cycles(vectors)
+            self.require(cycles + finishing < 0.8 * direct_cycles(counts), "the direct algorithm costs less here")
         self.algorithm = "winograd"
 
         scheme = self._scheme = candidates[costs.index(cycles)]
