@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pdkit
-from benchmarks import chart, cliffs, conditions, contests, networks, primitives, race, report, variants
+from benchmarks import chart, cliffs, conditions, contests, filters, networks, primitives, race, report, variants
 from benchmarks.problems import SUITES
 from benchmarks.workloads import WORKLOADS
 
@@ -21,6 +21,7 @@ OTHERS = [networks.networks, contests.compiled, contests.converted]
 OTHERS += [contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
 OTHERS += [primitives.primitives, primitives.grouped_weights]
+OTHERS += [filters.filters]
 OTHERS += [cliffs.cliffs, cliffs.sweep]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}
 
@@ -95,7 +96,7 @@ def run_part(options):
     for row in PARTS[options.part](options):
         rows.append(row)
         print(report.line(row), flush=True)
-    if PARTS[options.part] in OVER_SUITES:
+    if PARTS[options.part] in (*OVER_SUITES, filters.filters):
         text = "total x{total:.2f}, geomean x{geomean:.2f}, worst x{worst:.2f} ({worst_row}), over {rows} rows"
         for name, figures in report.summary(rows).items():
             print(f"{title}, {name}: {text.format(**figures)}")

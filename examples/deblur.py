@@ -1,10 +1,9 @@
 """Blur a photo, then recover it by Richardson-Lucy deconvolution, and save before and after side by side.
 
-The blur is a forward convolution, and its adjoint is backward data. Needs `pip install '.[examples]'`.
+It would run on SciPy with one import changed. Needs `pip install '.[examples]'`.
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +11,23 @@ import skimage.data
 from files import check_png_path, read_photo
 from PIL import Image
 
-import pdkit
-
-# Mirroring the edges keeps them from ringing. Backward data folds the mirrored border back, so it stays the adjoint.
-GEOMETRY = {"padding": "same", "padding_mode": "symmetric", "groups": 3, "channel_axis": -1}
+from pdkit.interop.scipy import ndimage
 
 
-def gaussian(sigma):
-    """Weights that blur each of the three colours by itself."""
-    radius = math.ceil(3 * sigma)
-    line = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return np.tile(np.outer(line, line) / line.sum() ** 2, (3, 1, 1, 1)).astype(np.float32)
+def blur(image, sigma):
+    """Each colour by itself. The edges are mirrored, which keeps them from ringing, and makes it its own adjoint."""
+    return ndimage.gaussian_filter(image, sigma, output=np.float32, axes=(0, 1))
 
 
-def deconvolve(observed, weights, iterations):
-    blur = pdkit.Conv(weights, **GEOMETRY)
+def as_photo(image):
+    return image.round().clip(0, 255).astype(np.uint8)
 
-    def adjoint(image):
-        return pdkit.conv_backward_data(image, weights, observed.shape, **GEOMETRY)
 
-    estimate, coverage = observed.astype(np.float32), adjoint(np.ones(observed.shape, np.float32))
+def deconvolve(observed, sigma, iterations):
+    estimate = observed.astype(np.float32)
     for _ in range(iterations):
-        estimate *= adjoint(observed / np.maximum(blur(estimate), 1e-3)) / coverage
-    return estimate.round().clip(0, 255).astype(np.uint8)
+        estimate *= blur(observed / np.maximum(blur(estimate, sigma), 1e-3), sigma)
+    return as_photo(estimate)
 
 
 def rms_error(image, original):
@@ -58,9 +51,8 @@ def main(argv=None):
     if arguments.photo and arguments.output.exists() and arguments.output.samefile(arguments.photo):
         parser.error(f"--output {arguments.output} would overwrite the photo")
 
-    weights = gaussian(arguments.sigma)
-    before = photo if arguments.blurred else pdkit.conv(photo, weights, dtype=np.uint8, **GEOMETRY)
-    after = deconvolve(before, weights, arguments.iterations)
+    before = photo if arguments.blurred else as_photo(blur(photo, arguments.sigma))
+    after = deconvolve(before, arguments.sigma, arguments.iterations)
     if not arguments.blurred:
         print(f"RMS error out of 255: {rms_error(before, photo):.2f} before, {rms_error(after, photo):.2f} after")
     Image.fromarray(np.hstack([before, after])).save(arguments.output)

@@ -47,6 +47,7 @@ def quick(folder, line, **environment):
         ("istft", ["NumPy"]),
         ("cliffs", ["post-ops", "int8", "PyTorch"]),
         ("sweep --seed 3 --only 9 10 11", ["PyTorch"]),
+        ("filters", ["SciPy", "OpenCV", "fastest peer"]),
         ("fused", ["two calls"]),
         ("core", ["NumPy"]),
         ("new-size", ["first"]),

@@ -22,6 +22,9 @@ PUBLIC_MODULES = [
     ".interop.onnx",
     ".interop.torch",
     ".interop.dask",
+    ".interop.scipy",
+    ".interop.scipy.ndimage",
+    ".interop.scipy.signal",
 ]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 HEAVY_IMPORT = re.compile(r"^(from|import) (torch|triton|dask|scipy|onnx|pdkit\.gpu|pdkit\.interop)", re.MULTILINE)

@@ -28,7 +28,8 @@ from tests.support import assert_same, using_threads
 from tests.valid_arguments import special_arguments, usual_arguments
 
 API = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
-MODULES = re.findall(r"^## `(pdkit[\w.]*)`$", API, re.MULTILINE)
+# SciPy's functions raise its classes of error, and have a test of their own.
+MODULES = re.findall(r"^## `(pdkit(?!.interop.scipy)[\w.]*)`$", API, re.MULTILINE)
 # pdkit makes these and hands them out. The rest are enums, which raise what every enum does.
 NOT_FOR_CALLING = {"Context", "Outcome", "Report", "Strategy", "ExecutionMode", "GraphOptimizationLevel"}
 # Bases with no arguments of their own.

@@ -2,6 +2,7 @@
 
 from pdkit.cpu.convolution import depthwise, direct, fused, planar, subpixel, weight_gradient
 from pdkit.cpu.convolution.contraction import descriptors as contraction
+from pdkit.cpu.convolution.fft.descriptors import FftBackwardData, FftForward
 from pdkit.cpu.convolution.winograd import gradient as winograd_gradient
 from pdkit.cpu.convolution.winograd import implementation as winograd
 from pdkit.cpu.elementwise import TiledElementwise
@@ -20,6 +21,7 @@ from pdkit.primitives.resampling.reference import ReferenceResampling
 from pdkit.primitives.softmax.reference import ReferenceSoftmax
 
 IN_ORDER: tuple[type, ...] = (
+    FftForward,
     contraction.ContractionForward,
     depthwise.DepthwiseForward,
     planar.PlanarForward,
@@ -28,6 +30,7 @@ IN_ORDER: tuple[type, ...] = (
     fused.FusedDepthwiseForward,
     fused.TwoStepForward,
     reference.ReferenceForward,
+    FftBackwardData,
     contraction.ContractionBackwardData,
     depthwise.DepthwiseBackwardData,
     subpixel.SubpixelBackwardData,

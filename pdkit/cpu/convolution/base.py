@@ -16,6 +16,7 @@ from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.engine._driver import Driver, DriverEntry
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
 from pdkit.primitives.convolution.data_directions import DATA_NAMES, DataConvolution
+from pdkit.primitives.convolution.padding_modes import Border, staged_border
 from pdkit.primitives.convolution.pre_ops import pre_ops_epilogue
 from pdkit.primitives.convolution.weights import by_result_channel, centered, magnitudes
 
@@ -44,11 +45,13 @@ class CpuConvolution(NativeImplementation, DataConvolution):
     channels: tuple[int, int]
     source_name: str
     epilogue: Epilogue
-    # A driver with pre-ops must stage its source, which is when they are applied.
+    # Staging applies the pre-ops and makes the border of a padding mode, so a driver with either must stage.
     pre_ops: Epilogue | None
+    border: Border | None
+    must_stage: bool
 
     def configure(self) -> None:
-        source, pre_ops = self.source, self.attr.pre_ops
+        source, pre_ops, border = self.source, self.attr.pre_ops, staged_border(self)
         if pre_ops and source.dtype not in (FLOAT32, FLOAT64):
             self.require(False, f"pre-ops are not staged in {source.dtype}")
         is_integer = self.accumulator_dtype == INT32
@@ -60,6 +63,8 @@ class CpuConvolution(NativeImplementation, DataConvolution):
             source_name=DATA_NAMES[self.direction][0],
             epilogue=epilogue_of(self),
             pre_ops=pre_ops_epilogue(source, pre_ops) if pre_ops else None,
+            border=border,
+            must_stage=bool(pre_ops) or border is not None,
         )
 
     @property
@@ -71,7 +76,7 @@ class CpuConvolution(NativeImplementation, DataConvolution):
         if self.direction == "backward_data":
             phases = max(map(min, self.stride, self.result.shape[2:]))
             self.require(phases <= MAX_PHASES, f"stride {self.stride} is over {MAX_PHASES}")
-        return make_sweep(self, may_flatten and self.epilogue.lines_follow_on)
+        return make_sweep(self, may_flatten and self.border is None and self.epilogue.lines_follow_on)
 
     def add_driver(self, driver: Driver, *layout: object) -> str:
         """``layout`` is whatever decides the order of packed weights, given their shape. Returns its name."""

@@ -53,7 +53,7 @@ class ChannelWise(CpuConvolution):
             kernels = table.kernels("bytes") or kernels
         self._packs_bytes = kernels.arithmetic == "bytes"
         # A large kernel reads each pixel so often that it pays to gather a few channels into L1 first.
-        staged = staged or sweep.taps >= LARGE_KERNEL or self.pre_ops is not None
+        staged = staged or sweep.taps >= LARGE_KERNEL or self.must_stage
         driver = DepthwiseDriver(
             self, sweep, kernels, source_type, self.choose_blocking(sweep, kernels, staged), staged
         )
@@ -106,7 +106,7 @@ def depthwise_cycles(c: Counts) -> float:
 
 
 class DepthwiseForward(ChannelWise, ConvolutionForward):
-    pass
+    supports = CpuConvolution.supports | {"padding_mode"}
 
 
 class DepthwiseBackwardData(ChannelWise, ConvolutionBackwardData):

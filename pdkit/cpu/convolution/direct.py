@@ -89,7 +89,7 @@ class Direct(CpuConvolution):
         depth = ceil_div(channels * (merged or 1), per_unit)
         staged = (
             staged_type != self.source.dtype
-            or self.pre_ops is not None
+            or self.must_stage
             or (self.source.shape[1] > 1 and not self.source.channels_last)
             or sweep.in_channels % per_unit != 0
             or (merged > 0 and (along.origin < 0 or along.last_position >= sweep.sizes[2]))
@@ -214,7 +214,7 @@ def _as_units_of_depth(weights: Array, layout: Layout) -> Array:
 
 
 class DirectForward(Direct, ConvolutionForward):
-    pass
+    supports = CpuConvolution.supports | {"padding_mode"}
 
 
 class DirectBackwardData(Direct, ConvolutionBackwardData):

@@ -26,7 +26,7 @@ BAND_BYTES = 2 * CACHED_BYTES
 class TwoStepForward(ConvolutionForward):
     """Any two convolutions, one after the other."""
 
-    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd", "channel_slices"})
+    supports = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd", "fft", "channel_slices"})
     dtypes = FLOATS + BYTES
 
     def configure(self) -> None:

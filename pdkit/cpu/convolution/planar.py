@@ -8,6 +8,7 @@ from pdkit.cpu.convolution._planar import PlanarDriver
 from pdkit.cpu.convolution.base import CpuConvolution, as_units
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.direct import direct_cycles
+from pdkit.cpu.convolution.factoring import Factoring
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     LONGEST_JOB,
@@ -83,8 +84,8 @@ def planar_cycles(c: Counts) -> float:
     return cycles if cycles < direct_cycles(c) else math.inf
 
 
-class PlanarForward(Planar, ConvolutionForward):
-    pass
+class PlanarForward(Factoring, Planar, ConvolutionForward):
+    supports = CpuConvolution.supports | {"padding_mode"}
 
 
 class PlanarBackwardData(Planar, ConvolutionBackwardData):

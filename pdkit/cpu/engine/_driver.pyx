@@ -10,9 +10,11 @@ from pdkit._native.entry cimport Argument, Arguments, Leeway, booked, type_of
 from pdkit._native.epilogue cimport zeros
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
-from pdkit.cpu.engine._staging cimport Span, clipped_span, is_inside, stage, window_of
+from pdkit.cpu.engine._borders cimport Mode
+from pdkit.cpu.engine._staging cimport Border, Span, clipped_span, is_inside, stage, window_of
 
 from pdkit.cpu.engine.blocking import is_streamed
+from pdkit.primitives.convolution.padding_modes import PADDING_MODES
 
 cdef enum:
     CACHE_LINE = 64
@@ -40,7 +42,7 @@ cdef class Driver:
         self.kernels, self.epilogue = kernels.build, problem.epilogue
         self.unit, self.lanes, self.staged_type = kernels.unit_size, kernels.lanes, type_of(staged_type)
         self.source_name, self.pre_ops = problem.source_name, problem.pre_ops
-        source = self.problem_source = problem.source
+        source = self.problem_source = problem.inputs[self.source_name]
         self.source.kernels, self.source.tensor = kernels.reals, tensor_along(source, sweep.axes)
         self.axes = sweep.axes
         self.batch, self.groups = source.shape[0], sweep.groups
@@ -63,6 +65,12 @@ cdef class Driver:
             self.boxes[axis] = ceil_div(longest, self.box[axis])
             self.places *= self.boxes[axis] * len(phases)
             self.taps *= self.kernel[axis]
+        if problem.border is not None:
+            self.source.mode = <Mode> <int> PADDING_MODES.index(problem.border.mode)
+            for axis in range(3):
+                own_axis, self.source_steps[axis] = self.axes[2 + axis], 1
+                self.source.borders[axis] = Border(0, 1, 1) if own_axis is None else Border(
+                    problem.border.filled[own_axis - 2][0], sweep.steps[axis], source.shape[own_axis])
 
         result = problem.result
         cdef pd_type stored = type_of(result.dtype)

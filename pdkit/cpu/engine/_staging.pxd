@@ -1,4 +1,5 @@
 from pdkit._native.api cimport pd_epilogue, pd_kernels, pd_matrix, pd_size, pd_tensor, pd_type
+from pdkit.cpu.engine._borders cimport Mode
 
 
 # One spatial axis of one phase of a convolution. Output i, for i < count, goes to dst_origin + i * dst_step. Its
@@ -7,14 +8,21 @@ from pdkit._native.api cimport pd_epilogue, pd_kernels, pd_matrix, pd_size, pd_t
 cdef struct Phase:
     Py_ssize_t count, stride, taps, origin, dilation, first_tap, tap_step, dst_origin, dst_step
 
+# Along one axis, position i of a padded source is position i * step - before of the array, which has `size`.
+cdef struct Border:
+    Py_ssize_t before, step, size
+
 # An array to stage from. Each value has `shift` taken off, unless its data is null; its columns are channels.
 # Unless `pre_ops` is null, each then goes through that, and must be staged as a real.
+# Unless its `mode` is ZEROS, the source is the array with `borders` around it, and `sizes` include those.
 cdef struct Source:
     const pd_kernels *kernels
     pd_tensor tensor
     Py_ssize_t sizes[3]
     pd_matrix shift
     const pd_epilogue *pre_ops
+    Mode mode
+    Border borders[3]
 
 # Positions first + i * step, for i < count.
 cdef struct Span:

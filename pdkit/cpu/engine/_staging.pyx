@@ -7,6 +7,7 @@ from libc.string cimport memset
 
 from pdkit._native.api cimport ceil_div, element, pd_block
 from pdkit._native.epilogue cimport copy_epilogue
+from pdkit.cpu.engine._borders cimport border_source
 
 
 cdef bint is_inside(const Source *source, const Span *spans) noexcept nogil:
@@ -36,34 +37,74 @@ cdef void copy_through_pre_ops(const Source *source, pd_matrix target, pd_matrix
     source.kernels.finish(&pre_ops, &block)
 
 
-cdef void stage(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
-                const Span *spans) noexcept nogil:
-    """Copy the positions of three spans to the start of `to`. What lies outside the source is left as it is."""
-    cdef Py_ssize_t low[3]
-    cdef Py_ssize_t high[3]
-    cdef Py_ssize_t d, h, pixels, lines
-    cdef int axis
-    for axis in range(3):
-        low[axis] = ceil_div(max(-spans[axis].first, 0), spans[axis].step)
-        high[axis] = min(spans[axis].count, ceil_div(max(source.sizes[axis] - spans[axis].first, 0), spans[axis].step))
-        if low[axis] >= high[axis]:
-            return
+cdef void copy_box(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
+                   const Span *spans) noexcept nogil:
+    """As `stage`, for spans that lie in the array. Their steps may be negative, or 0."""
     cdef const pd_tensor *tensor = &source.tensor
     cdef pd_matrix target = pd_matrix(NULL, to.type, to.stride[4], to.stride[1]), shift = source.shift
     cdef pd_matrix origin = pd_matrix(NULL, tensor.type, tensor.stride[4] * spans[2].step, tensor.stride[1])
+    cdef Py_ssize_t d, h, pixels = spans[2].count, lines = spans[1].count
     shift.data += channel * shift.column_step
-    pixels, lines = high[2] - low[2], high[1] - low[1]
     if to.stride[3] == pixels * target.row_step and tensor.stride[3] * spans[1].step == pixels * origin.row_step:
         pixels, lines = pixels * lines, 1
-    for d in range(low[0], high[0]):
-        for h in range(low[1], low[1] + lines):
-            target.data = element(to, 0, 0, d, h, low[2])
+    for d in range(spans[0].count):
+        for h in range(lines):
+            target.data = element(to, 0, 0, d, h, 0)
             origin.data = element(tensor, image, channel, spans[0].first + d * spans[0].step,
-                                  spans[1].first + h * spans[1].step, spans[2].first + low[2] * spans[2].step)
+                                  spans[1].first + h * spans[1].step, spans[2].first)
             if source.pre_ops:
                 copy_through_pre_ops(source, target, origin, image, channel, pixels, channels)
             else:
                 source.kernels.copy(target, origin, pixels, channels, &shift if source.shift.data else NULL)
+
+
+cdef Span first_run(Mode mode, Border border, Span span) noexcept nogil:
+    """The positions in the array of as many of a span's first ones as lie evenly apart there."""
+    cdef Py_ssize_t first = span.first * border.step - border.before, step = span.step * border.step
+    if 0 <= first < border.size:
+        return Span(first, step, min(span.count, ceil_div(border.size - first, step)))
+    cdef Span run = Span(border_source(mode, first, border.size), 0, 1)
+    run.step = border_source(mode, first + step, border.size) - run.first
+    while run.count < span.count and not 0 <= first + run.count * step < border.size:
+        if border_source(mode, first + run.count * step, border.size) != run.first + run.count * run.step:
+            break
+        run.count += 1
+    return run
+
+
+cdef void copy_runs(const Source *source, pd_tensor to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
+                    Span *spans, int axis) noexcept nogil:
+    """As `copy_box`, where the spans from this axis on still count the borders."""
+    cdef Span whole = spans[axis], rest = whole
+    while rest.count:
+        spans[axis] = first_run(source.mode, source.borders[axis], rest)
+        if axis == 2:
+            copy_box(source, &to, image, channel, channels, spans)
+        else:
+            copy_runs(source, to, image, channel, channels, spans, axis + 1)
+        to.data += spans[axis].count * to.stride[2 + axis]
+        rest = Span(rest.first + spans[axis].count * rest.step, rest.step, rest.count - spans[axis].count)
+    spans[axis] = whole
+
+
+cdef void stage(const Source *source, const pd_tensor *to, Py_ssize_t image, Py_ssize_t channel, Py_ssize_t channels,
+                const Span *spans) noexcept nogil:
+    """Copy the positions of three spans to the start of `to`. What lies outside the source is left as it is."""
+    cdef pd_tensor target = to[0]
+    cdef Span inside[3]
+    cdef Py_ssize_t low, high
+    cdef int axis
+    for axis in range(3):
+        low = ceil_div(max(-spans[axis].first, 0), spans[axis].step)
+        high = min(spans[axis].count, ceil_div(max(source.sizes[axis] - spans[axis].first, 0), spans[axis].step))
+        if low >= high:
+            return
+        inside[axis] = Span(spans[axis].first + low * spans[axis].step, spans[axis].step, high - low)
+        target.data += low * target.stride[2 + axis]
+    if source.mode == Mode.ZEROS:
+        copy_box(source, &target, image, channel, channels, inside)
+    else:
+        copy_runs(source, target, image, channel, channels, inside, 0)
 
 
 cdef Py_ssize_t greatest_common_divisor(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -13,7 +13,7 @@ from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims, MemoryDesc, dense, dense_desc
 from pdkit.primitives.convolution.geometry import Pairs, Window
 
-ALGORITHMS = ("auto", "direct", "winograd")
+ALGORITHMS = ("auto", "direct", "winograd", "fft")
 _INVARIANTS = ("invariant_src", "invariant_weights", "invariant_bias", "invariant_dst")
 
 
@@ -94,7 +94,7 @@ class Convolution(PrimitiveDescriptor):
             vars(self)["algorithm"] = "direct"
 
     def _features(self) -> frozenset[str]:
-        return self.attr.features | {"winograd"} if self.algorithm == "winograd" else self.attr.features
+        return self.attr.features if self.algorithm in ("auto", "direct") else self.attr.features | {self.algorithm}
 
     def _typed_inputs(self) -> Mapping[str, MemoryDesc]:
         typed = dict(self.inputs)

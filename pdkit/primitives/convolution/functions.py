@@ -60,7 +60,7 @@ def conv(
         Applied in order, after the bias.
     dtype : dtype, optional
         The result's type.
-    algorithm : {"auto", "direct", "winograd"}
+    algorithm : {"auto", "direct", "winograd", "fft"}
     implementation : type, optional
         Use this subclass of ``ConvolutionForward``, with no fallback.
     extras : dict, optional

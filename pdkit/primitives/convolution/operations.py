@@ -23,7 +23,7 @@ from pdkit.primitives.convolution.base import ALGORITHMS, convolutions_of
 from pdkit.primitives.convolution.data_directions import DATA_NAMES, default_result_type
 from pdkit.primitives.convolution.forward import ConvolutionForward
 from pdkit.primitives.convolution.geometry import Window, make_window, per_axis
-from pdkit.primitives.convolution.padding_modes import Border, check_mode
+from pdkit.primitives.convolution.padding_modes import Border, check_mode, with_staged_border
 from pdkit.primitives.convolution.pre_ops import applied, create_with_or_without, pre_ops_epilogue
 
 
@@ -46,7 +46,7 @@ class Settings(NamedTuple):
         check_mode(self.padding_mode)
         check_channel_axis(self.channel_axis)
         if not is_one_of(self.algorithm, ALGORITHMS):
-            raise InvalidArgument(f"algorithm must be 'auto', 'direct' or 'winograd', not {self.algorithm!r}")
+            raise InvalidArgument(f"algorithm must be 'auto', 'direct', 'winograd' or 'fft', not {self.algorithm!r}")
         return self._replace(stride=stride, padding=padding, dilation=dilation, groups=groups)
 
     def transposed(self, weights_shape: Dims) -> "Settings":
@@ -139,6 +139,7 @@ class _DataOperation(_ConvolutionOperation):
         post_ops, shape = self.describe_chain("post_ops", remaining, shape, source, axes)
         if pre_ops:
             pre_ops_epilogue(source, pre_ops)  # a message should give the caller's shape, not the padded one
+        unpadded = source
         if border := self.border_of(source):
             source, padding = dense(source, border.padded_shape), border.rest
 
@@ -153,6 +154,8 @@ class _DataOperation(_ConvolutionOperation):
 
         descriptor = create_with_or_without(self.kind, problem) if pre_ops else self.kind.create(**problem)
         first = pre_ops_epilogue(source, pre_ops) if pre_ops and not descriptor.attr.pre_ops else None
+        if border is not None and first is None and (twin := with_staged_border(descriptor, unpadded, border)):
+            descriptor, border = twin, None
         route = Route(descriptor, axes)
         if border is not None or first is not None:
             prepare = functools.partial(_prepare_source, source_name, source, border, first)

@@ -40,8 +40,9 @@ class Direction(Kind):
 
     def modes(self, types: list[str], declared: list[str], supports: Collection[str]) -> Variations:
         yield "", in_turn()
-        if "winograd" in supports and types[0] in FLOATS:
-            yield "winograd", setting(algorithm="winograd")
+        for algorithm in ("winograd", "fft"):
+            if algorithm in supports and types[0] in FLOATS:
+                yield algorithm, setting(algorithm=algorithm)
 
     def own_variations(self, types: list[str], supports: Collection[str], mode: str) -> Variations:
         yield "bias", setting(bias="int32" if types[0] in BYTES else types[0])

@@ -1,0 +1,1 @@
+"""Long kernels by the fast Fourier transform, in blocks that overlap."""

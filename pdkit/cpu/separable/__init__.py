@@ -1,0 +1,1 @@
+"""Filters that are a product of one filter for each axis."""
