@@ -10,7 +10,19 @@ import sys
 from pathlib import Path
 
 import pdkit
-from benchmarks import chart, cliffs, conditions, contests, filters, networks, primitives, race, report, variants
+from benchmarks import (
+    chart,
+    choice,
+    cliffs,
+    conditions,
+    contests,
+    filters,
+    networks,
+    primitives,
+    race,
+    report,
+    variants,
+)
 from benchmarks.problems import SUITES
 from benchmarks.workloads import WORKLOADS
 
@@ -22,10 +34,10 @@ OTHERS += [contests.overhead, contests.istft, variants.fused, variants.core]
 OTHERS += [conditions.new_size, conditions.scaling, conditions.busy]
 OTHERS += [primitives.primitives, primitives.grouped_weights]
 OTHERS += [filters.filters]
-OTHERS += [cliffs.cliffs, cliffs.sweep]
+OTHERS += [cliffs.cliffs, cliffs.sweep, choice.choice]
 PARTS = {part.__name__.replace("_", "-"): part for part in OVER_SUITES + OTHERS}
 
-MODELS = ("resnet50", "mobilenet_v2", "unet", "varied")
+MODELS = ("resnet50", "mobilenet_v2", "unet", "beyond_3x3", "varied")
 EVERYTHING = [
     *(f"race {suite} --mode {mode}" for mode in ("f32", "int8") for suite in MODELS),
     "race resnet50 --batch 8",
@@ -72,7 +84,9 @@ def make_parser():
     parsers["scaling"].add_argument("name", nargs="?", choices=["convolution", *WORKLOADS], help="one primitive alone")
     for name in ("race", "bfloat16"):
         parsers[name].add_argument("--avx2", action="store_true", help="cap pdkit and oneDNN at AVX2")
-    cliffs.add_sweep_options(parsers["sweep"])
+    for name in ("sweep", "choice"):
+        parsers[name].add_argument("--seed", type=int, default=0)
+        parsers[name].add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="these cases, and not all")
     drawing = commands.add_parser("chart", help="Draw saved results.")
     drawing.add_argument("--results", type=Path, default=RESULTS)
     drawing.add_argument("--output", type=Path, default=ROOT / "docs" / "performance.svg")
@@ -84,7 +98,7 @@ def title_of(options):
     given = vars(options)
     words = [options.part, Path(given.get("suite", "")).stem, given.get("mode"), given.get("dtype")]
     words += [given.get("name"), given.get("match")]
-    words += [f"seed {options.seed}", "in part" * bool(options.only)] if options.part == "sweep" else []
+    words += [f"seed {options.seed}", "in part" * bool(options.only)] if "seed" in given else []
     words += [f"batch {options.batch}"] if given.get("batch", 1) > 1 else []
     words += ["channels first" * (given.get("layout") == "first"), os.environ.get("PDKIT_MAX_ISA")]
     return " ".join(filter(None, words))

@@ -137,3 +137,35 @@ def drawn(seed, number):
         elements = max(map(math.prod, (src, weights, case.dst_shape)))
         if FEWEST_PRODUCTS <= products <= MOST_PRODUCTS and elements <= MOST_ELEMENTS:
             return case
+
+
+def _layer_channels(rng):
+    """As ``_channels``, with the widths that networks have."""
+    widths = [16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+    inputs, outputs = map(int, rng.choice(widths, 2))
+    few = int(rng.choice([1, 2, 3, 4, 8]))
+    kinds = [(1, inputs, inputs), (1, inputs, outputs), (1, few, outputs), (1, inputs, few), (1, few, few)]
+    kinds += [(inputs, 1, 1), (int(rng.choice([2, 4, 32])), 4 * few, 4 * few)]
+    return kinds[rng.choice(len(kinds), p=[0.35, 0.25, 0.08, 0.08, 0.08, 0.08, 0.08])]
+
+
+def drawn_layer(seed, number):
+    """One of a seed's cases that are like the layers of networks and filters. Half of them are forward."""
+    rng, direction = np.random.default_rng([seed, number]), ("forward", *DIRECTIONS)[number % 4]
+    rank = int(rng.choice([1, 2, 3], p=[0.25, 0.6, 0.15]))
+    while True:
+        groups, inputs, outputs = _layer_channels(rng)
+        taps = int(rng.choice([2, 3, 3, 3, 3, 4, 5, 7, 9, 11, 15, 31, 127]))
+        stride, dilation = [(1, 1), (2, 1), (1, 2), (1, 4), (4, 1)][rng.choice(5, p=[0.55, 0.25, 0.08, 0.07, 0.05])]
+        size, padding = 6 + _up_to(rng, LONGEST_SIDE[rank]), (taps - 1) * dilation // 2
+        src = (int(rng.choice([1, 1, 2, 8])), groups * inputs, *[size] * rank)
+        weights = (groups * outputs, inputs, *[taps] * rank)
+        case = Case(direction, src, weights, stride, padding, dilation, groups, bool(rng.random() < 0.7))
+        products = math.prod(case.dst_shape) * math.prod(weights[1:])
+        elements = max(map(math.prod, (src, weights, case.dst_shape)))
+        if (
+            stride <= taps < size
+            and 50 * FEWEST_PRODUCTS <= products <= 4 * MOST_PRODUCTS
+            and elements <= MOST_ELEMENTS
+        ):
+            return case

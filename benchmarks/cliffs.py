@@ -16,11 +16,6 @@ CLEAR = 1.1
 CASES = 300
 
 
-def add_sweep_options(parser):
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help=f"these cases, and not all {CASES}")
-
-
 def _by_scipy(case, first, second):
     """The result of a case with one channel. The batch is one more axis, along which the kernel has length 1."""
     from scipy import signal

@@ -60,6 +60,12 @@ def test_each_part_runs(tmp_path, line, others):
     assert list(quick(tmp_path, line)[1]["summary"]) == others
 
 
+def test_the_rule_meets_implementations_that_it_passed_over(tmp_path):
+    output, record = quick(tmp_path, "choice")
+    assert {"Direct", "Winograd", "Contraction"} <= set(record["summary"])
+    assert re.search(r"^\d of 6 choices are within 15% of the best", output, re.MULTILINE)
+
+
 def test_each_primitive_meets_its_peers(tmp_path):
     output, record = quick(tmp_path, "primitives")
     assert set(record["summary"]) == {"PyTorch", "ONNX Runtime", "NumPy", "fastest peer"}

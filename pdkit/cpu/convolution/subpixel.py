@@ -38,7 +38,9 @@ class SubpixelBackwardData(ConvolutionBackwardData):
 
     def configure(self) -> None:
         stride, taps, (batch, channels, *sizes) = self.stride[-1], self.kernel[-1], self.diff_src.shape
-        self.require(_suits(self), "needs under 16 result channels, one group, and a dense kernel of at least a stride of 4")
+        self.require(
+            _suits(self), "needs under 16 result channels, one group, and a dense kernel of at least a stride of 4"
+        )
         # Position x is phase (x + padding) % stride of frame (x + padding) // stride.
         first_frame, self._first_phase = divmod(self.padding[-1][0], stride)
         frames = ceil_div(self._first_phase + sizes[-1], stride)

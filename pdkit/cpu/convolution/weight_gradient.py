@@ -161,7 +161,9 @@ def depthwise_gradient_cycles(c: Counts) -> float:
     if c.inputs * c.outputs > 1 or 2 * c.groups < c.lanes:
         return math.inf
     vectors, source = c.vectors(c.groups), c.source_lines * c.source_width * c.groups
-    per_vector = 1.5 * c.pairs + c.lines * math.ceil(c.column.outputs / TILE_PIXELS) * (40.0 + 1.4 * c.taps) + 7.8 * c.taps
+    per_vector = (
+        1.5 * c.pairs + c.lines * math.ceil(c.column.outputs / TILE_PIXELS) * (40.0 + 1.4 * c.taps) + 7.8 * c.taps
+    )
     cycles = vectors * per_vector + 140.0 * c.slices + 0.25 * source
     if not c.channels_last:
         cycles += 0.65 * source + 1.0 * c.pixels * c.groups + 170.0 * c.source_lines / c.line.size * vectors
@@ -173,9 +175,13 @@ class PlanarBackwardWeights(Gradient):
 
     driver_class = PlanarGradientDriver
 
+    def is_cheaper(self) -> bool:
+        return planar_gradient_cycles(Counts(self)) < math.inf
+
     def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
         inputs, outputs = sweep.in_channels, sweep.out_channels
-        self.require(planar_gradient_cycles(Counts(self)) < math.inf, "channels in the lanes cost less here")
+        self.require(_has_few_channels(inputs, outputs, kernels.lanes), f"{inputs} to {outputs} channels are too many")
+        self.require(self.is_cheaper(), "channels in the lanes cost less here")
         groups = min(ceil_div(kernels.lanes, min(inputs, outputs)), self.groups)
         pixels = CACHED_BYTES // (groups * (inputs * sweep.source_per_output + outputs) * kernels.unit_size)
         longest = LONGEST_JOB * kernels.lanes // (groups * inputs * outputs * sweep.taps)
@@ -185,8 +191,12 @@ class PlanarBackwardWeights(Gradient):
         return Blocks(box, self.groups * outputs, groups * outputs, inputs)
 
 
+def _has_few_channels(inputs: float, outputs: float, lanes: float) -> bool:
+    return 2 * outputs <= lanes and inputs <= 256
+
+
 def planar_gradient_cycles(c: Counts) -> float:
-    if 2 * c.outputs > c.lanes or c.inputs > 256:
+    if not _has_few_channels(c.inputs, c.outputs, c.lanes):
         return math.inf
     inputs, vectors = c.groups * c.inputs, c.lines * c.vectors(c.column.outputs)
     cycles = (2.0 * vectors + 19.0 * c.slices) * c.taps * inputs * c.outputs + 11.0 * vectors * c.groups * c.outputs

@@ -62,6 +62,12 @@ def choose(counts: Counts) -> Choice | None:
     limit -= CALL_CYCLES * (not counts.keeps_bits)
     if limit < MARGIN * NEAR_PEAK * counts.pairs * counts.groups * counts.inputs * counts.outputs / counts.lanes:
         return None
+    return best_lanes(counts, limit)
+
+
+def best_lanes(counts: Counts, limit: float = math.inf) -> Choice | None:
+    """None if every role costs ``limit`` or more."""
+    problem = counts.problem
     terms, reals = Terms(problem), reals_for(problem)
     costs = cycles_by_role(terms, reals, counts, counts.batch)
     if min(costs) >= limit:

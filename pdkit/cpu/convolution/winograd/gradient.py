@@ -12,7 +12,13 @@ from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.weight_gradient import Blocks, Gradient, direct_blocks, direct_gradient_cycles
 from pdkit.cpu.convolution.winograd._gradient import WinogradGradientDriver
-from pdkit.cpu.convolution.winograd.implementation import FETCH_CYCLES, PASS_CYCLES, PRODUCT_CYCLES, input_runs, run_length
+from pdkit.cpu.convolution.winograd.implementation import (
+    FETCH_CYCLES,
+    PASS_CYCLES,
+    PRODUCT_CYCLES,
+    input_runs,
+    run_length,
+)
 from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
 from pdkit.cpu.engine.blocking import ceil_div, choose_box, even_share
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
