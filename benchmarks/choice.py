@@ -9,8 +9,6 @@ import pdkit
 from benchmarks import cases
 from benchmarks.measure import Row, check, once, seconds
 from pdkit._framework.dispatch import candidates
-from pdkit.cpu.convolution.contraction.choice import best_lanes
-from pdkit.cpu.convolution.counts import Counts
 
 CASES, CLOSE = 200, 1.15
 # An implementation whose one call takes this many times the rule's is timed no further.
@@ -20,8 +18,6 @@ KINDS = {
     "data": pdkit.ConvolutionBackwardData,
     "weights": pdkit.ConvolutionBackwardWeights,
 }
-# In place of the methods by which implementations decline a problem for its cost.
-INSISTING = {"is_cheaper": lambda _: True, "choose_lanes": lambda problem: best_lanes(Counts(problem))}
 
 
 def _call(case, arrays, **options):
@@ -34,15 +30,13 @@ def _call(case, arrays, **options):
 
 
 def _accepting(case, arrays):
-    """A call and its result for each tuned implementation that can run the case, whatever it takes that to cost."""
+    """A call and its result for each tuned implementation that can run the case. Named, none declines for cost."""
     kind = KINDS[case.direction]
     for each in candidates(kind, ["cpu"]):
         name = each.__name__.removesuffix(kind.__name__.removeprefix("Convolution"))
         if name != "Reference":
-            algorithm = name.lower() if name.lower() in each.supports else "auto"
-            insisting = type(name, (each,), INSISTING)
             with contextlib.suppress(pdkit.Unimplemented):
-                run = _call(case, arrays, implementation=insisting, algorithm=algorithm)
+                run = _call(case, arrays, implementation=each)
                 yield name, run, run()
 
 

@@ -43,7 +43,7 @@ def quick(folder, line, **environment):
         ("converted", ["PyTorch"]),
         ("threads varied", ["1 thread"]),
         ("bfloat16 resnet50", ["float32"]),
-        ("overhead", ["conv", "PyTorch"]),
+        ("overhead", ["Conv", "channel_axis=-1", "conv", "new weights"]),
         ("istft", ["NumPy"]),
         ("cliffs", ["post-ops", "int8", "PyTorch"]),
         ("sweep --seed 3 --only 9 10 11", ["PyTorch"]),

@@ -19,7 +19,7 @@ def test_a_slice_of_the_fuzzer_passes_and_reaches_every_implementation(kind):
 
 
 def test_no_primitive_is_left_out():
-    built_in = dispatch.candidates(pdkit.PrimitiveDescriptor)
+    built_in = filter(dispatch.is_built_in, dispatch.candidates(pdkit.PrimitiveDescriptor))
     assert [cls for cls in built_in if not issubclass(cls, tuple(BASES.values()))] == []
 
 

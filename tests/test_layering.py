@@ -28,7 +28,8 @@ def import_graph():
     for path in SOURCES:
         for source, names, whole in IMPORT.findall(path.read_text()):
             assert not source.startswith("."), f"{path} has a relative import"
-            candidates = [f"{source}.{name}" for name in re.findall(r"\w+", names.partition("#")[0])] or [whole]
+            listed = re.findall(r"(\w+)(?: as \w+)?", names.partition("#")[0])
+            candidates = [f"{source}.{name}" for name in listed] or [whole]
             graph[module_of(path)] |= {name if name in graph else source for name in candidates} - {module_of(path)}
     return graph
 

@@ -60,6 +60,8 @@ class PrimitiveDescriptor(Description):
     """
 
     _frozen = False
+    # Whether dispatch will go on to others. If not, a built-in implementation declines nothing for its cost.
+    has_rivals = False
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -213,6 +215,8 @@ class PrimitiveDescriptor(Description):
         # Checking a problem costs more than most verdicts, so the candidates share one check where they can.
         shared = described(cls, problem) if cls.__init__ is PrimitiveDescriptor.__init__ else None
         needs = None if shared is None else shared._needs()
+        if shared is not None:
+            vars(shared)["has_rivals"] = implementation is None
         for candidate in candidates:
             try:
                 if needs and candidate.__init__ is cls.__init__ and candidate.describe is cls.describe:

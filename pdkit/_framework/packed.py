@@ -44,7 +44,7 @@ def own_packed(descriptor: Description, packed: Any, keys: Container[Hashable]) 
 def checked_weights(descriptor: Description, weights: Any) -> Array:
     """The first argument of ``pack``, which a caller may have passed by hand, aligned and in native byte order."""
     desc = descriptor.inputs["weights"]
-    if type(weights) is np.ndarray and weights.shape == desc.shape and weights.dtype == desc.dtype:
+    if type(weights) is np.ndarray and (weights.shape, weights.dtype, "cpu") == (desc.shape, desc.dtype, desc.device):
         return weights if weights.flags.aligned else weights.copy()
     return described_as(as_data(weights, "weights"), desc, "weights").astype(desc.dtype, copy=False)
 

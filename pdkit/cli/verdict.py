@@ -10,6 +10,7 @@ import numpy as np
 from onnx import GraphProto
 
 from pdkit._arrays.intake import Array
+from pdkit._native import table
 from pdkit.cli.commands import Row
 from pdkit.cli.comparison import difference, tolerance_for
 from pdkit.cli.levels import QUANTIZES, first_fault, quantized_values
@@ -68,6 +69,10 @@ class Check:
         elif self._tolerance is None and (makers := quantized_values(graphs[0])):
             fault = first_fault(self._path, feed, self._ours, self._theirs, tolerance_for((), typical))
             report["layers"] = {"compared": len(makers), "fault": fault}
+            if fault and table.kernels("bytes") is None:
+                report["notes"].append(
+                    "this CPU has no 8-bit dot product, without which ONNX Runtime's sums can saturate"
+                )
         agrees = max(differences, default=0) <= tolerance and wanted.keys() == dict(arrays).keys() and not fault
         report.update(tolerance=tolerance, status="passed" if agrees else "failed")
 

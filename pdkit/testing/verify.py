@@ -30,7 +30,9 @@ def verify(descriptor: Any, reference: Any, case: AnyCase, tolerance: float | No
     kind = kind_of(case.base)
     arguments = kind.arguments(reference, 0)
     calls = [arguments]
-    if case.call in SPECIAL_VALUE_CALLS + UNEVEN_CALLS:  # and then without them, of which no trace may remain
+    # A caller who sets a tolerance has given up the promise that uneven data tests.
+    is_uneven = case.call in UNEVEN_CALLS and tolerance is None
+    if is_uneven or case.call in SPECIAL_VALUE_CALLS:  # and then without them, of which no trace may remain
         calls.insert(0, kind.with_special_values(reference, arguments, case.call))
     elif case.call == "threads":  # with weights of their own, since one descriptor serves every layer of its shape
         calls += [kind.arguments(reference, seed) for seed in range(1, _THREADS)]
@@ -40,7 +42,7 @@ def verify(descriptor: Any, reference: Any, case: AnyCase, tolerance: float | No
     expected = [_Expected(reference, case, call, tolerance) for call in calls]
     if case.call == "nan" and (wider := kind.with_widest_nan(descriptor, arguments)):
         expected[0].also_accept(wider)
-    if case.call in UNEVEN_CALLS:
+    if is_uneven:
         expected[0].promised_errors = kind.promised_errors(reference, calls[0])
 
     if case.call in PACKING_CALLS:

@@ -76,11 +76,11 @@ def test_info(run):
 
 
 def test_explain_names_the_choice_and_the_reasons(run):
-    status, text = run("explain", "mb1ic64ih56oc64kh3sh2")
+    status, text = run("explain", "mb1ic64ih56oc64kh1sh2")
     lines = {line.split()[0]: line for line in text.splitlines()}
     assert status == 0
     assert "CHOSEN" in lines["DirectForward"]
-    assert "declines: kernel (3, 3) is not" in lines["WinogradForward"]
+    assert "declines: a kernel of one tap has no" in lines["WinogradForward"]
     assert lines["ReferenceForward"].endswith("accepts")
 
 

@@ -94,7 +94,8 @@ def test_the_check_passes_and_fails(command, monkeypatch):
 def test_a_quantised_model_is_checked_layer_by_layer(command, monkeypatch, tmp_path, form):
     from pdkit.interop.onnx.tensors import read_tensor
 
-    model = onnx.load(quantised(tmp_path, form, "QUInt8"))
+    # With 7-bit weights, ONNX Runtime's sums saturate on no CPU.
+    model = onnx.load(quantised(tmp_path, form, "QUInt8", reduce_range=True))
     onnx.save(model, "other.onnx", save_as_external_data=True)
     np.save("x.npy", normal(2, 3, 20, 20))
     assert "agrees with ONNX Runtime, at a tolerance of 0.3 and of one level" in command("run other.onnx x.npy --check")

@@ -56,7 +56,7 @@ def call_for(implementation, dtype, scale=1):
                 filters = MemoryDesc.of(call["depthwise"].weights)
                 attr["post_ops"].append(Depthwise(filters, padding="same", src_dtype=dtype))
         problem |= {name: MemoryDesc.of(array) for name, array in arrays.items()}
-        for algorithm in "direct", "winograd":
+        for algorithm in "direct", "winograd", "fft":
             with contextlib.suppress(pdkit.Unimplemented):
                 descriptor = implementation(**problem, algorithm=algorithm, attr=pdkit.Attributes(**attr))
                 return descriptor, call | {name: guarded(arrays[name], True) for name in descriptor.inputs}

@@ -201,7 +201,7 @@ def check(seed, isas=table.SUPPORTED):
         algorithms = ["direct"]
         is_exact = REFERENCES[case.base](**case.problem).accumulator_dtype == np.int32 and "depthwise" not in case.call
         if is_exact or (case.style == "winograd" and case.has_smooth_result()):
-            algorithms.append("winograd")
+            algorithms += ["winograd"] if is_exact else ["winograd", "fft"]
         for algorithm in algorithms:
             for verdict in case.base.explain(**case.problem, algorithm=algorithm):
                 if not verdict.accepted or verdict.implementation is REFERENCES[case.base]:

@@ -23,7 +23,8 @@ pdkit.set_num_threads(2)
 def check():
     x, w = np.ones((4, 32, 40, 40), "f4"), np.ones((32, 32, 3, 3), "f4")
     y = pdkit.conv(x, w, algorithm="direct")
-    assert (y == 288).all() and (pdkit.conv_backward_weights(x, y, w.shape)[0] == 288 * 4 * 38 * 38).all()
+    gradient, _ = pdkit.conv_backward_weights(x, y, w.shape, algorithm="direct")
+    assert (y == 288).all() and (gradient == 288 * 4 * 38 * 38).all()
     assert pdkit.quantize(np.ones(1 << 21, "f4"), 0.5).all()
 """
 

@@ -103,6 +103,15 @@ class RoundsToHalf(Windows):
         return super().padded(ctx).astype(np.float16)
 
 
+class MixesNeighbours(Windows):
+    """As a fast algorithm with no guard does: right but for rounding, which a neighbour's size decides."""
+
+    def products(self, ctx):
+        sums = super().products(ctx)
+        neighbours = np.nan_to_num(np.roll(sums, 1, -1))
+        return sums + neighbours - neighbours
+
+
 class SpoilsPackedWeights(Windows):
     def execute(self, ctx):
         super().execute(ctx)

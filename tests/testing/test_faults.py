@@ -27,6 +27,7 @@ def failure_of(implementation):
         (faulty.AssumesChannelsFirst, "dst is wrong", "channels_last=(True, True)"),
         (faulty.LosesNan, "not nan", "call='nan'"),
         (faulty.RoundsToHalf, "dst is wrong", "Case('forward'"),
+        (faulty.MixesNeighbours, "dst has errors from outside its windows", "call='"),
         (faulty.SpoilsPackedWeights, "dst is wrong", "call='packed'"),
         (faulty.ForgetsPackKey, "dst is wrong", "call='resized'"),
         (faulty.SharesABuffer, "dst is wrong", "call='threads'"),

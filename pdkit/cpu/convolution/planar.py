@@ -26,15 +26,13 @@ from pdkit.primitives.convolution.forward import ConvolutionForward
 
 
 class Planar(CpuConvolution):
-    def is_cheaper(self) -> bool:
-        return planar_cycles(Counts(self)) < math.inf
-
     def configure(self) -> None:
         super().configure()
         kernels, (inputs, outputs) = self.lane_kernels, self.channels
         if outputs >= kernels.lanes:
             self.require(False, f"{outputs} result channels in a group fill a vector of {kernels.lanes}")
-        self.require(self.is_cheaper(), "channels in the lanes cost less here")
+        if self.has_rivals:
+            self.require(planar_cycles(Counts(self)) < math.inf, "channels in the lanes cost less here")
 
         sweep = self.sweep()
         counts, copies = sweep.counts, self.source.shape[0] * sweep.phase_count

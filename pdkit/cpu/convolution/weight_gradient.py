@@ -175,13 +175,11 @@ class PlanarBackwardWeights(Gradient):
 
     driver_class = PlanarGradientDriver
 
-    def is_cheaper(self) -> bool:
-        return planar_gradient_cycles(Counts(self)) < math.inf
-
     def choose_blocks(self, sweep: Sweep, kernels: table.Kernels) -> Blocks:
         inputs, outputs = sweep.in_channels, sweep.out_channels
         self.require(_has_few_channels(inputs, outputs, kernels.lanes), f"{inputs} to {outputs} channels are too many")
-        self.require(self.is_cheaper(), "channels in the lanes cost less here")
+        if self.has_rivals:
+            self.require(planar_gradient_cycles(Counts(self)) < math.inf, "channels in the lanes cost less here")
         groups = min(ceil_div(kernels.lanes, min(inputs, outputs)), self.groups)
         pixels = CACHED_BYTES // (groups * (inputs * sweep.source_per_output + outputs) * kernels.unit_size)
         longest = LONGEST_JOB * kernels.lanes // (groups * inputs * outputs * sweep.taps)

@@ -64,8 +64,8 @@ def test_planar_takes_nine_taps_at_a_time(float_build):
 def test_planar_takes_up_to_half_a_vector_of_outputs_and_256_inputs(float_build):
     lanes = float_build.lanes
     check(PlanarBackwardWeights, float_build, 256, lanes // 2, lanes, kernel=(1, 1))
-    for inputs, outputs, width in (1, lanes // 2 + 1, lanes), (257, 1, lanes), (1, 1, 1):
-        with pytest.raises(pdkit.Unimplemented, match="channels in the lanes cost less"):
+    for inputs, outputs, width in (1, lanes // 2 + 1, lanes), (257, 1, lanes):
+        with pytest.raises(pdkit.Unimplemented, match="channels are too many"):
             check(PlanarBackwardWeights, float_build, inputs, outputs, width)
 
 
@@ -84,9 +84,10 @@ def test_scratch_does_not_grow_with_the_batch(x_shape, w_shape, options):
         src=MemoryDesc(x_shape, "f4"), weights=MemoryDesc(w_shape, "f4"), **options
     ).dst
 
-    def scratch_bytes(batch):
+    def scratch_bytes(batch, algorithm):
         src, diff_dst = (MemoryDesc((batch, *shape[1:]), "f4") for shape in (x_shape, dst.shape))
         problem = {"src": src, "diff_dst": diff_dst, "diff_weights": MemoryDesc(w_shape, "f4"), **options}
-        return pdkit.ConvolutionBackwardWeights.create(**problem).scratchpad.nbytes
+        return pdkit.ConvolutionBackwardWeights.create(**problem, algorithm=algorithm).scratchpad.nbytes
 
-    assert scratch_bytes(4096) <= scratch_bytes(64) <= scratch_bytes(1)
+    assert scratch_bytes(4096, "direct") <= scratch_bytes(64, "direct") <= scratch_bytes(1, "direct")
+    assert scratch_bytes(4096, "auto") <= scratch_bytes(64, "auto")  # one image may not repay Winograd's transforms

@@ -165,7 +165,7 @@ def test_each_argument_wrong_in_turn(module, name):
     for parameter in inspect.signature(getattr(module, name)).parameters:
         is_array = parameter in ("input", "weights", "output", "in1", "in2", "h", "x")
         wrong = [each for each in WRONG if (parameter, each) != ("axes", 9)]  # that makes the weights wrong too
-        for value in arrays if is_array else wrong + ["grid-wrap", "grid-constant", "pad", "EDGE"]:
+        for value in arrays if is_array else [*wrong, "grid-wrap", "grid-constant", "pad", "EDGE"]:
             if found := difference(module, name, (), plain_call(module, name) | {parameter: value}):
                 failures.append(f"{described((), {parameter: value})}: {found}")
     assert not failures, "\n".join(failures)

@@ -52,7 +52,7 @@ def test_float64_is_never_rounded_to_float32():
     assert_close(y, powers / powers.sum(-1, keepdims=True), 1e-13)
 
 
-def quantised(folder, form, activations):
+def quantised(folder, form, activations, **options):
     from onnxruntime import quantization
 
     class Samples(quantization.CalibrationDataReader):
@@ -65,10 +65,10 @@ def quantised(folder, form, activations):
     onnx.save(network(np.float32), source)
     element_type = quantization.QuantType[activations]
     if form == "dynamic":
-        quantization.quantize_dynamic(source, target, weight_type=element_type)
+        quantization.quantize_dynamic(source, target, weight_type=element_type, **options)
     else:
         settings = {"quant_format": quantization.QuantFormat[form], "activation_type": element_type}
-        quantization.quantize_static(source, target, Samples(), per_channel=True, **settings)
+        quantization.quantize_static(source, target, Samples(), per_channel=True, **settings, **options)
     return target
 
 

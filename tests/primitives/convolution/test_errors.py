@@ -43,7 +43,7 @@ BAD_CALLS = [
     ({"padding": (1, 1, 1, 1)}, r"padding \(1, 1, 1, 1\).*2 axes"),
     ({"padding": ((1, 2, 3), 0)}, r"padding.*\(before, after\)"),
     ({"padding_mode": "mirror"}, r"padding_mode.*'reflect'.*'mirror'"),
-    ({"algorithm": "fft"}, r"algorithm.*'fft'"),
+    ({"algorithm": "gemm"}, r"algorithm.*'gemm'"),
     ({"implementation": "fast"}, r"implementation.*'fast'"),
     ({"implementation": pdkit.ConvolutionBackwardData}, r"subclass of ConvolutionForward"),
     ({"x": X.astype(np.complex64)}, r"x has type complex64"),

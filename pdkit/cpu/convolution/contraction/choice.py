@@ -55,9 +55,6 @@ def _is_ordinary(c: Counts) -> bool:
 
 def choose(counts: Counts) -> Choice | None:
     """None if a rival should run the problem."""
-    problem = counts.problem
-    if not (problem.invariant_src.size and problem.invariant_dst.size):
-        return None
     limit = _rivals_cycles(counts) * (ORDINARY_MARGIN if _is_ordinary(counts) else MARGIN)
     limit -= CALL_CYCLES * (not counts.keeps_bits)
     if limit < MARGIN * NEAR_PEAK * counts.pairs * counts.groups * counts.inputs * counts.outputs / counts.lanes:

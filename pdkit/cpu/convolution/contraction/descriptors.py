@@ -17,7 +17,7 @@ from pdkit.cpu.convolution.base import UINT8, CpuConvolution, real_kernels
 from pdkit.cpu.convolution.contraction._driver import ContractionDriver, ContractionEntry
 from pdkit.cpu.convolution.contraction._sides import Side
 from pdkit.cpu.convolution.contraction._terms import Role, Terms
-from pdkit.cpu.convolution.contraction.choice import Choice, choose, reals_for
+from pdkit.cpu.convolution.contraction.choice import Choice, best_lanes, choose, reals_for
 from pdkit.cpu.convolution.contraction.layout import choose_layout
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.errors import Unimplemented
@@ -34,7 +34,9 @@ class Contraction(NativeImplementation, Convolution):
     epilogue: Epilogue
 
     def choose_lanes(self) -> Choice | None:
-        return choose(Counts(self))
+        if not (self.invariant_src.size and self.invariant_dst.size):
+            raise Unimplemented("the problem is empty")
+        return (choose if self.has_rivals else best_lanes)(Counts(self))
 
     def configure(self) -> None:
         choice = self.choose_lanes()

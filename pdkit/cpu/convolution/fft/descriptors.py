@@ -27,10 +27,10 @@ class Fft(CpuConvolution):
     dtypes = FLOATS
 
     def configure(self) -> None:
-        is_free = self.algorithm == "auto"
-        if not is_free and self.algorithm != "fft":
+        if self.algorithm not in ("auto", "fft"):
             self.require(False, f"the algorithm is {self.algorithm!r}")
-        if is_free and math.prod(self.kernel) < FEWEST_TAPS * math.prod(self.stride):
+        must_repay = self.algorithm == "auto" and self.has_rivals
+        if must_repay and math.prod(self.kernel) < FEWEST_TAPS * math.prod(self.stride):
             self.require(False, f"kernel {self.kernel} is too short to repay the transforms")
         super().configure()
         sweep, kernels = self.sweep(may_flatten=False), self.lane_kernels
@@ -38,7 +38,7 @@ class Fft(CpuConvolution):
         self.require(choice is not None, "the spectra of the filters would take too much memory")
         assert choice is not None
         cycles, blocks = choice
-        if is_free:
+        if must_repay:
             cycles += 0 if self.reuses_weights else SET_UP_CYCLES
             self.require(cycles < least_cycles(self), "the direct algorithm costs less here")
         self.algorithm = "fft"

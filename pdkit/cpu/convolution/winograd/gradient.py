@@ -39,11 +39,12 @@ class WinogradBackwardWeights(Gradient):
         self.require(max(self.kernel) > 1, "a kernel of one tap has no multiplications to save")
         self.require(max(self.stride) == 1, f"the stride is {self.stride}, not 1")
         kernels, sweep = real_kernels(self.accumulator_dtype), make_sweep(self, may_flatten=False)
-        if self.algorithm == "auto" and min(sweep.in_channels, sweep.out_channels) < 8:
+        must_repay = self.algorithm == "auto" and self.has_rivals
+        if must_repay and min(sweep.in_channels, sweep.out_channels) < 8:
             self.require(False, f"{sweep.in_channels} to {sweep.out_channels} channels do not repay the transforms")
         dense_sweep, candidates = fitting_schemes(self, sweep)
         cycles, index = min([(self._cycles(dense_sweep, each, kernels), at) for at, each in enumerate(candidates)])
-        if self.algorithm == "auto":
+        if must_repay:
             self.require(cycles < 0.7 * direct_gradient_cycles(Counts(self)), "the direct algorithm costs less here")
         self.algorithm, scheme = "winograd", candidates[index]
 

@@ -58,12 +58,13 @@ class Winograd(CpuConvolution):
         self.require(max(self.kernel) > 1, "a kernel of one tap has no multiplications to save")
         super().configure()
         kernels, (inputs, outputs) = self.lane_kernels, self.channels
-        if self.algorithm == "auto" and min(inputs, outputs) < 8:
+        must_repay = self.algorithm == "auto" and self.has_rivals
+        if must_repay and min(inputs, outputs) < 8:
             self.require(False, f"{inputs} to {outputs} channels do not repay the transforms")
         sweep, candidates = fitting_schemes(self, self.sweep(may_flatten=False))
         costs = [self._cycles(sweep, scheme) for scheme in candidates]
         cycles = min(costs)
-        if self.algorithm == "auto":
+        if must_repay:
             counts = Counts(self)
             vectors = counts.groups * counts.vectors(counts.outputs)
             finishing = 8.0 * counts.pixels * vectors + counts.transposing_cycles(vectors)

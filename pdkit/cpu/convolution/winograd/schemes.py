@@ -23,11 +23,11 @@ MAX_USUAL_GROWTH = 50
 GROWTH_OF_ONE_PRODUCT = 380
 # What "auto" promises of a window's peak, in float32's roundings.
 PROMISED_ROUNDINGS = 1e-3 / 2**-24
-# Errors are largest where all channels are alike. They then stayed under these shares of the worst growth, and of the
-# usual growth for each product in a sum.
-WORST_SHARE, USUAL_SHARE = 0.3, 0.4
-# So sums are taken in chunks, of this many channels over the usual growth, but not of very few.
-CHANNELS_TIMES_GROWTH, FEWEST_CHANNELS = 1100, 64
+# Errors are largest where all channels are alike, since their roundings then add up. On such data they stayed under
+# this share of the worst growth, plus this factor in `Scheme.roundings_per_channel`.
+WORST_SHARE, CHANNEL_FACTOR = 0.5, 2.3
+# So sums are taken in chunks whose channels add about this many roundings, but not of very few.
+CHUNK_ROUNDINGS, FEWEST_CHANNELS = 1000, 64
 # Of 8-bit data or weights, less their zero point.
 LARGEST_BYTE = 255
 
@@ -135,15 +135,17 @@ class Scheme:
 
     def widest_range(self, chunk: int) -> float:
         """The ratio of a tile's peak to a window's, past which that window's output is computed directly."""
-        roundings = WORST_SHARE * self.growth.worst_error + USUAL_SHARE * self.growth.usual_error * chunk
-        return PROMISED_ROUNDINGS / roundings
+        return PROMISED_ROUNDINGS / (WORST_SHARE * self.growth.worst_error + self.roundings_per_channel * chunk)
+
+    @property
+    def roundings_per_channel(self) -> float:
+        return CHANNEL_FACTOR * math.sqrt(self.growth.usual_error * max(self.most_pieces, 1))
 
     @property
     def longest_chunk(self) -> int:
         """How many channels' products of reals may be added one after another."""
-        growth = self.growth.usual_error
-        usually = max((GROWTH_OF_ONE_PRODUCT / growth) ** 2 / max(self.most_pieces, 1), 16)
-        return int(min(usually, max(CHANNELS_TIMES_GROWTH / growth, FEWEST_CHANNELS)))
+        usually = max((GROWTH_OF_ONE_PRODUCT / self.growth.usual_error) ** 2 / max(self.most_pieces, 1), 16)
+        return int(min(usually, max(CHUNK_ROUNDINGS / self.roundings_per_channel, FEWEST_CHANNELS)))
 
     @property
     def largest_magnitudes(self) -> int:
