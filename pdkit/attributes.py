@@ -21,9 +21,7 @@ from pdkit.post_ops import PostOp, Stage, Sum, as_chain, operands_of
 QUANTIZED_ARGUMENTS = ("src", "weights", "dst")
 RESERVED_NAMES = frozenset({"scales", "zero_points", "post_ops", "depthwise", "winograd"})
 # Users may have extras of these names already, so they are not reserved. Built-in implementations decline such extras.
-LATER_FEATURES = frozenset(
-    {"fft", "padding_mode", "pre_ops", "channel_slices", "strided_views", "grouped_scales"}
-)
+LATER_FEATURES = frozenset({"fft", "padding_mode", "pre_ops", "channel_slices", "strided_views", "grouped_scales"})
 STATE_VERSION = 2
 
 

@@ -23,6 +23,7 @@ def call(
     outs: tuple[Any, ...],
 ) -> Any:
     """Run an operation once, on unchecked arguments. The plan is remembered, and none of the arrays."""
+    key: Any
     key, given = call_key(kind, settings, options)
     if key is not None and (result := _plans.run(key, inputs + parameters + given + outs)) is not None:
         return result

@@ -25,6 +25,8 @@ class KnownValues:
 
     def results(self, task: Task, values: dict[Any, Any]) -> Sequence[Any]:
         node = task.node
+        key: Hashable
+        results: Sequence[Any]
         if node.kind == "shape" and not node.after:
             read, key = [], (task.formula, values[node.inputs[0]].shape)
         else:

@@ -79,7 +79,8 @@ def _problem_of(operation: Operation) -> object:
     options = operation.options
     if options.stage is not None or any(operand is not None for operand in options.operands()):
         return object()
-    return _token(type(operation), operation.settings, options.key(), layouts(tuple(operation.parameters.values())))
+    kind: Any = type(operation)
+    return _token(kind, operation.settings, options.key(), layouts(tuple(operation.parameters.values())))
 
 
 def _operation(recorder: Recorder, primitive: Primitive) -> KeptOperation:

@@ -19,7 +19,7 @@ def reshape(recorder: Recorder, x: Array, *, shape: tuple[int | None, ...]) -> A
     """A view if the strides allow, and else a copy."""
     if x.flags.c_contiguous:
         return movement.reshape(x, shape=shape)
-    sizes = [x.shape[axis] if size is None else size for axis, size in enumerate(shape)]
+    sizes = tuple([x.shape[axis] if size is None else size for axis, size in enumerate(shape)])
     with contextlib.suppress(ValueError):
         return x.reshape(sizes, copy=False)
     name, sizes = recorder.task.node.outputs[0], np.broadcast_to(False, x.shape).reshape(sizes).shape

@@ -23,10 +23,10 @@ ROUNDINGS = 4
 def factors_of(kernel: Array) -> list[Array] | None:
     """A line for each axis, whose outer product is the kernel, or None. Whole numbers have whole factors."""
     wide = kernel.astype(FLOAT64)
-    pivot = np.unravel_index(np.abs(wide).argmax(), wide.shape)  # NaN counts as the largest
+    pivot = tuple(map(int, np.unravel_index(np.abs(wide).argmax(), wide.shape)))  # NaN counts as the largest
     if not 1e-30 < abs(wide[pivot]) < 2**53:
         return None
-    lines = [wide[(*pivot[:axis], slice(None), *pivot[axis + 1 :])] for axis in range(wide.ndim)]
+    lines = [np.moveaxis(wide, axis, -1)[pivot[:axis] + pivot[axis + 1 :]] for axis in range(wide.ndim)]
     if all((line == np.trunc(line)).all() for line in lines):
         lines = [line / np.gcd.reduce(line.astype(np.int64)) for line in lines]
     else:  # so that no pass but the last can overflow

@@ -38,8 +38,8 @@ cdef class Sweep:
                      self.meets_padding)
 
     def with_phases(self, phases):
-        return Sweep(self.axes, phases, self.sizes, self.steps, self.kernel, self.groups, self.in_channels, self.out_channels,
-                     self.meets_padding)
+        return Sweep(self.axes, phases, self.sizes, self.steps, self.kernel, self.groups, self.in_channels,
+                     self.out_channels, self.meets_padding)
 
     def with_merged_lines(self):
         """The sweep in which each kernel line is one tap."""

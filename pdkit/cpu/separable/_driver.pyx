@@ -132,7 +132,8 @@ cdef class SeparableEntry(Entry):
         self.lines_at = self.reserve(PD_PASS_OUTPUTS * self.line_bytes)
         self.finished_at = self.reserve(self.line_bytes)
         self.rows_at = self.reserve((most_taps + PD_PASS_OUTPUTS) * sizeof(char *))
-        self.runs_at, self.repeats_at = self.reserve(self.reach() * sizeof(Run)), self.reserve(self.reach() * sizeof(Repeat))
+        self.runs_at = self.reserve(self.reach() * sizeof(Run))
+        self.repeats_at = self.reserve(self.reach() * sizeof(Repeat))
         return 0
 
     cdef Py_ssize_t reach(self) noexcept:

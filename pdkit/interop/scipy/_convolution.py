@@ -62,7 +62,7 @@ def convolved(
         if bound < _numbers.EXACT_IN_FLOAT64:
             sums = _numbers.correlate_integers(x, w, sliding, bound, algorithm)
             return sums > 0 if dtype.kind == "b" else _numbers.as_type(sums, dtype)
-    real = WORKING_TYPES.get(name_of(dtype))
+    real: Any = WORKING_TYPES.get(name_of(dtype))
     if real is None:
         return correlate_tap_by_tap(x.astype(dtype), w.astype(dtype), sliding)
 

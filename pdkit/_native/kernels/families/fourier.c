@@ -1,6 +1,6 @@
 /* A sequence is a polynomial modulo x^length - 1. One *level* of the transform takes each part, which is a polynomial
-   modulo x^2m - r^2, to its remainders modulo x^m - r and x^m + r. Part number n has r = root(n), and gives parts 2n and
-   2n + 1. So a root is constant over a part, and nothing is ever reordered.
+   modulo x^2m - r^2, to its remainders modulo x^m - r and x^m + r. Part number n has r = root(n), and gives parts 2n
+   and 2n + 1. So a root is constant over a part, and nothing is ever reordered.
 
    Once a part is a *square* of as many vectors as lanes, it stays in registers. Transposing it halfway brings the last
    levels, which lie within vectors, between them. */
@@ -211,7 +211,8 @@ static void spread_grades(uint8_t *grades, ptrdiff_t count, ptrdiff_t distance) 
 
 static void widen_range(int *range, const uint8_t *grades, ptrdiff_t count) {
     uint8_t low = range[0], high = range[1];
-    for (ptrdiff_t n = 0; n < count; n++) low = grades[n] < low ? grades[n] : low, high = grades[n] > high ? grades[n] : high;
+    for (ptrdiff_t n = 0; n < count; n++)
+        low = grades[n] < low ? grades[n] : low, high = grades[n] > high ? grades[n] : high;
     range[0] = low, range[1] = high;
 }
 
@@ -233,7 +234,8 @@ static void rescale(char *reals, ptrdiff_t count, double limit, int exponent) {
     const real first = power_of_two(exponent / 2), second = power_of_two(exponent - exponent / 2);
     for (ptrdiff_t n = 0; n < count; n += LANES) {
         const vreal v = load_reals(reals + n * sizeof(real), count - n);
-        store_reals(reals + n * sizeof(real), where(absolute(v) < (real)limit, v, splat(0)) * first * second, count - n);
+        store_reals(reals + n * sizeof(real), where(absolute(v) < (real)limit, v, splat(0)) * first * second,
+                    count - n);
     }
 }
 
@@ -250,5 +252,6 @@ static void add_multiples(char *to, ptrdiff_t to_step, const char *from, ptrdiff
 }
 
 const pd_fourier_kernels BUILD_OF(fourier) = {
-    forward, inverse, raise_grades, spread_grades, widen_range, exponent_above, rescale, add_multiples, TOLERATED_GRADES,
+    forward,        inverse, raise_grades,  spread_grades,    widen_range,
+    exponent_above, rescale, add_multiples, TOLERATED_GRADES,
 };

@@ -8,7 +8,7 @@
 enum { SUMS = REGISTERS / 2, MOST_VECTORS = 8 };
 
 /* In place of a type: any, at any step. */
-#define GATHERED ((pd_type)-1)
+#define GATHERED ((pd_type) - 1)
 
 static vreal gathered(const pd_filter_pass *p, const char *from, ptrdiff_t lanes) {
     char elements[LANES * sizeof(double)] __attribute__((aligned(VECTOR_BYTES))) = {0};

@@ -33,9 +33,4 @@ INLINE vi32 narrow_f16(vf32 v) {
 
 INLINE vi32 low_word(vi32 v) { return (vi32)((vu32)v << 16) >> 16; }
 
-/* Both factors are below 256 in size, so float32 is exact, and unlike int32 it multiplies quickly everywhere. */
-INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
-    const vf32 low = __builtin_convertvector(low_word(a), vf32) * __builtin_convertvector(low_word(b), vf32);
-    const vf32 high = __builtin_convertvector(a >> 16, vf32) * __builtin_convertvector(b >> 16, vf32);
-    return sums + __builtin_convertvector(low + high, vi32);
-}
+INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) { return sums + low_word(a) * low_word(b) + (a >> 16) * (b >> 16); }

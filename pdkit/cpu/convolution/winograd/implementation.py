@@ -26,6 +26,7 @@ from pdkit.cpu.engine.blocking import (
     workers_for,
 )
 from pdkit.cpu.engine.sweep import Sweep
+from pdkit.memory import Dims
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
 from pdkit.primitives.convolution.forward import ConvolutionForward
 
@@ -112,7 +113,7 @@ class Winograd(CpuConvolution):
         values = scheme.inputs * self._depth + scheme.positions * self._vectors * kernels.lanes
         tiles = min(max(3 * CACHED_BYTES * scheme.kinds // (values * kernels.unit_size), FEWEST_TILES), MOST_TILES)
         _, lines, columns = choose_box(counts, tiles)
-        box = even_share(counts[0], tiles // (lines * columns)), lines, columns
+        box: Dims = even_share(counts[0], tiles // (lines * columns)), lines, columns
         copies = self.source.shape[0] * sweep.phase_count
         # Splitting a box's panels between threads makes each transform its inputs, so that comes last.
         per_job = share_parts(panels, 2 * copies * box_count(counts, box), workers, panels // self.groups)

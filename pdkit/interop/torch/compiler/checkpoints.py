@@ -20,7 +20,7 @@ def restore_checkpoints(module: fx.GraphModule) -> list[fx.GraphModule]:
             for node in each.graph.nodes:
                 if name_of(node) == "tag_activation_checkpoint":
                     node.target = _checkpointed
-                    bodies.append(each.get_submodule(node.args[0].target))
+                    bodies.append(getattr(each, node.args[0].target))
                     each.recompile()
     return bodies
 

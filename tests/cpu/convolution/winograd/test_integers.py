@@ -16,7 +16,7 @@ def assert_as_direct(function, *arrays, **options):
 @pytest.mark.parametrize(
     ("kernel", "stride"), [((3, 3), 1), ((5, 5), 1), ((4, 4), 2), ((3, 3), 2), ((9,), 1), ((3, 3, 3), 1)], ids=str
 )
-def test_extremes_of_every_sign_in_every_scheme(monkeypatch, kernel, stride):
+def test_extremes_of_every_sign_in_every_scheme(isa, monkeypatch, kernel, stride):
     """Random signs soon meet the patterns that take a transformed value to its bound."""
     rng, rank = np.random.default_rng(0), len(kernel)
     x = rng.choice(np.uint8([0, 255]), (1, 66, *[(0, 200, 30, 10)[rank]] * rank))
