@@ -40,7 +40,7 @@ cdef extern from "kernels/api.h" nogil:
 
     ctypedef struct pd_epilogue:
         pd_tensor dst
-        bint integer_sums, quantized, exact, has_sum_bias
+        bint integer_sums, quantized, exact, has_sum_bias, is_residual
         int step_count
         pd_channels sum_bias, scale, bias, dst_scale, dst_zero_point
         double low, high

@@ -2,9 +2,9 @@
 
 cimport cython
 from libc.math cimport fmaxf, fminf
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
-from pdkit._native.api cimport PD_S8, pd_operation, pd_step, pd_tensor, pd_uniform
+from pdkit._native.api cimport PD_ADD, PD_S8, pd_operation, pd_step, pd_tensor, pd_type, pd_uniform
 from pdkit._native.buffers cimport vector_address
 from pdkit._native.entry cimport type_of
 
@@ -50,6 +50,15 @@ cdef pd_uniform uniform_of(const pd_epilogue *epilogue) noexcept:
     return uniform
 
 
+cdef bint is_residual(const pd_epilogue *epilogue, pd_type real) noexcept:
+    cdef const pd_step *step = &epilogue.steps[0]
+    if epilogue.step_count != 1 or epilogue.integer_sums or epilogue.quantized:
+        return False
+    if step.operation != PD_ADD or step.alpha != 1 or step.beta != 0 or not step.operand.type == epilogue.dst.type == real:
+        return False
+    return memcmp(step.operand.stride, epilogue.dst.stride, sizeof(step.operand.stride)) == 0
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class BoundEpilogue:
@@ -72,6 +81,7 @@ cdef class BoundEpilogue:
         self.bind_steps(epilogue, arguments, axes, first_operand, leeway)
         self.bind_values(epilogue, constants)
         self.template.uniform = uniform_of(&self.template)
+        self.template.is_residual = stores and is_residual(&self.template, type_of(epilogue.real))
 
     cdef int bind_steps(self, epilogue, Arguments arguments, tuple axes, int first_operand, Leeway leeway) except -1:
         cdef Argument operand

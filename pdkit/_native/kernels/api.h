@@ -65,10 +65,10 @@ typedef struct {
 /* dst = store((clamp(steps(real(sum + sum_bias) * scale + bias), low, high) * dst_scale + dst_zero_point)),
    rounding after each operation. Only integer sums have sum_bias, and only a quantized epilogue, as theirs all are,
    has the scales and the zero point. An exact one stores sum + sum_bias + dst_zero_point as int32. Every pd_channels
-   points at values, if only neutral ones. */
+   points at values, if only neutral ones. It `is_residual` if its one step adds reals that lie as those of dst do. */
 typedef struct {
     pd_tensor dst;
-    int integer_sums, quantized, exact, has_sum_bias, step_count;
+    int integer_sums, quantized, exact, has_sum_bias, is_residual, step_count;
     pd_channels sum_bias, scale, bias, dst_scale, dst_zero_point;
     double low, high;
     pd_uniform uniform;
@@ -91,8 +91,9 @@ typedef struct {
 
    With bytes, the units before each tap's first (k = -1) are the int32 sums of that tap's weights, and
    zero_point times those is taken off. If `accumulate`, what `sums` holds is added. The result goes to `sums` or,
-   given an epilogue, through it to dst[row] + dst_offset; that epilogue has no steps, is not exact, and stores the
-   arithmetic's own type (any 8-bit one for integers). It leaves out the last vector's `missing_lanes`, which must
+   given an epilogue, through it to dst[row] + dst_offset; that epilogue is not exact, stores the arithmetic's
+   own type (any 8-bit one for integers), and has no steps unless it is residual and the arithmetic f32 or f64.
+   It leaves out the last vector's `missing_lanes`, which must
    be 0 unless the build masks lanes. All this happens `repeats` times, each `advance` moving its
    pointers on. `prefetch` moves on a step for each k, and is fetched at least every other one.
    A store also prefetches `dst_ahead` further on, unless that is 0. */
@@ -126,7 +127,8 @@ typedef void (*pd_tile_kernel)(const pd_tile *tile);
 
    Columns outside 0 <= column < width add nothing. The source has the arithmetic's own type, uint8 for integers.
    Weights are float32, float64, int8 for bytes, or for words int16 in the low half of an int32. Both start at
-   `channel`. The result goes to `out`: as sums, or through an epilogue as in the tile product.
+   `channel`. The result goes to `out`: as sums, or through a stepless epilogue as in the tile
+   product.
 
    Given `total`, f32 and f64 take the gradient instead: `out` holds that of the sums, that of each weight is added
    to the weights, and that of a bias to `total`. */

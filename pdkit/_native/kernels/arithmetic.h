@@ -26,6 +26,8 @@ INLINE vsum add_products(vsum sums, vsum a, vsum b) {
     return dot_words(sums, a, b);
 #elif IS(bf16)
     return dot_bf16(sums, (vi32)a, (vi32)b);
+#elif defined(ADDS_IN_PLACE)
+    return FOR_REAL(add_product)(sums, a, b);
 #else
     return multiply_add(a, b, sums);
 #endif
@@ -47,9 +49,20 @@ INLINE affine load_own_affine(const pd_epilogue *e, ptrdiff_t channel, ptrdiff_t
     };
 }
 
+/* Integers come out as the bits of reals. */
+INLINE vsum biased(const affine *a, vsum sums) { return (vsum)before_post_ops(a, INTEGER, (vreal)sums); }
+
+/* The only step that a kernel is ever given. */
+INLINE int adds_residual(const pd_epilogue *e) { return PLAIN_FLOATS && e->step_count; }
+INLINE ptrdiff_t residual_offset(const pd_epilogue *e) { return e->steps[0].operand.data - e->dst.data; }
+
+INLINE vsum plus_residual(vsum values, const pd_epilogue *e, const char *dst, ptrdiff_t lanes) {
+    return (vsum)((vreal)values + load_reals(dst + residual_offset(e), lanes));
+}
+
 /* The result, as reals or as integers in range. */
-INLINE vsum finished(const affine *a, vsum sums) {
-    const vreal v = after_post_ops(a, INTEGER, before_post_ops(a, INTEGER, (vreal)sums));
+INLINE vsum bounded(const affine *a, vsum values) {
+    const vreal v = after_post_ops(a, INTEGER, (vreal)values);
 #if INTEGER
     return round_to_int(v);
 #else

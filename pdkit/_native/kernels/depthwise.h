@@ -186,7 +186,7 @@ INLINE void depthwise_vector(const pd_depthwise *d, const tile_run *run, ptrdiff
         UNROLLED(p, v.pixels) outputs[p] -= outputs[v.pixels];
     if (d->epilogue) {
         const affine a = load_own_affine(d->epilogue, channel, LANES);
-        UNROLLED(p, v.pixels) outputs[p] = finished(&a, outputs[p]);
+        UNROLLED(p, v.pixels) outputs[p] = bounded(&a, biased(&a, outputs[p]));
         UNROLLED(p, v.pixels) {
             store_finished(out, outputs[p], LANES);
             out = stepped(out, step);

@@ -2,9 +2,16 @@
 #pragma once
 #include "arithmetic.h"
 
-/* Sums take three quarters of the registers. More than 8 row pointers would not fit x86's integer registers. */
+/* Besides its sums, a tile holds its vectors of b, one of a, and perhaps a product on its way. */
+#if !defined(ADDS_IN_PLACE) || (IS(words) && defined(DOT_WORDS_NEEDS_A_REGISTER))
+#define ROWS_THAT_FIT(vectors) ((REGISTERS - 2) / (vectors) - 1)
+#else
+#define ROWS_THAT_FIT(vectors) ((REGISTERS - 1) / (vectors) - 1)
+#endif
+/* More than 8 row pointers would not fit x86's integer registers, and under 4 rows would wait for b. */
+#define MAX_ROWS(vectors) (ROWS_THAT_FIT(vectors) < 4 ? 0 : ROWS_THAT_FIT(vectors) < 8 ? ROWS_THAT_FIT(vectors) : 8)
+/* The width of a tile of 6 rows. */
 #define MAX_VECTORS (REGISTERS / 8)
-#define MAX_ROWS(vectors) ((vectors) > MAX_VECTORS ? 0 : (vectors) == MAX_VECTORS ? 6 : PD_MAX_ROWS)
 
 INLINE ptrdiff_t lanes_of(int vector, int vectors, ptrdiff_t last_lanes) {
     return vector == vectors - 1 ? last_lanes : LANES;
@@ -86,16 +93,29 @@ INLINE const char *add_tap(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, const 
 /* Take the sums through the epilogue to dst. */
 INLINE void finish_tile(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, ptrdiff_t repeat, const int rows,
                         const int vectors, ptrdiff_t last_lanes) {
-    UNROLLED(v, vectors) {
-        const affine a = load_own_affine(t->epilogue, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
-        UNROLLED(r, rows) sums[r][v] = finished(&a, sums[r][v]);
-    }
+    const pd_epilogue *const e = t->epilogue;
     const ptrdiff_t offset = t->dst_offset + repeat * t->dst_advance;
     char *const *const dst = t->dst;
+    UNROLLED(v, vectors) {
+        const ptrdiff_t lanes = lanes_of(v, vectors, last_lanes);
+        const affine a = load_own_affine(e, t->channel + v * LANES, lanes);
+        UNROLLED(r, rows) sums[r][v] = biased(&a, sums[r][v]);
+        if (adds_residual(e))
+            UNROLLED(r, rows) sums[r][v] = plus_residual(sums[r][v], e, dst[r] + offset + v * VECTOR_BYTES, lanes);
+        UNROLLED(r, rows) sums[r][v] = bounded(&a, sums[r][v]);
+    }
     if (last_lanes >= LANES) /* a constant, so that whole vectors need no masks */
         store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, LANES);
     else
         store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, last_lanes);
+}
+
+/* The residual has the time of the products to arrive. */
+INLINE void prefetch_residual(const pd_tile *t, ptrdiff_t repeat, const int rows, const int vectors) {
+    const ptrdiff_t offset = t->dst_offset + repeat * t->dst_advance + residual_offset(t->epilogue);
+    UNROLLED(r, rows)
+        for (int byte = 0; byte < vectors * VECTOR_BYTES; byte += CACHE_LINE)
+            __builtin_prefetch(t->dst[r] + offset + byte, 0, 3);
 }
 
 INLINE void tile_product(const pd_tile *t, const int rows, const int vectors) {
@@ -106,6 +126,7 @@ INLINE void tile_product(const pd_tile *t, const int rows, const int vectors) {
         const char *const b_start = t->b + repeat * t->b_advance;
         const pd_tap *const end = t->taps + t->tap_count;
         vsum sums[PD_MAX_ROWS][PD_MAX_VECTORS];
+        if (t->epilogue && adds_residual(t->epilogue)) prefetch_residual(t, repeat, rows, vectors);
         start_sums(sums, t, b_start, rows, vectors, last_lanes);
         for (const pd_tap *tap = t->taps; tap < end; tap++) {
             const char *const b = b_start + tap->b;

@@ -8,7 +8,7 @@ cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from pdkit._native.api cimport PD_MAX_ROWS, ceil_div, element, pd_block, pd_size, pd_tap, pd_tensor, pd_tile
-from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, source_position, weights_tap
+from pdkit.cpu.engine._driver cimport Call, Driver, Job, adds_on_registers, block_of, source_position, weights_tap
 from pdkit.cpu.engine._staging cimport Phase
 from pdkit.cpu.engine._tiling cimport LONGEST_PREFETCH_STEP, Cut, even_share, run_tile, taller_tiles
 
@@ -223,7 +223,8 @@ cdef class DirectDriver(Driver):
         cdef Py_ssize_t vectors = ceil_div(channels, self.lanes), chunk, a_offset
         cdef Py_ssize_t group_offset = (group - first_group) * self.in_channels * window.stride[1]
         cdef Py_ssize_t source_step = job.phases[2].stride * window.stride[4], dst_step
-        cdef bint finishes = self.stores_itself and (self.kernels.masks_lanes or channels % self.lanes == 0)
+        cdef bint finishes = ((self.stores_itself or adds_on_registers(self, call))
+                              and (self.kernels.masks_lanes or channels % self.lanes == 0))
         cdef char *sums = job.workspace + self.sums_at
         cdef Run *runs = <Run *> (job.workspace + self.runs_at)
         cdef Run *run

@@ -21,6 +21,7 @@ from pdkit.cpu.engine.blocking import (
     ceil_div,
     choose_box,
     even_share,
+    panel_vectors,
     round_up,
     share_parts,
     sum_block,
@@ -98,7 +99,7 @@ class Direct(CpuConvolution):
             sweep = sweep.with_merged_lines()
 
         all_vectors = ceil_div(sweep.out_channels, kernels.lanes)
-        vectors = even_share(all_vectors, kernels.max_vectors)
+        vectors = panel_vectors(all_vectors, kernels)
         row_bytes = vectors * kernels.lanes * kernels.unit_size
         block = depth if self.is_integer else sum_block(depth * sweep.taps)
         chunk_depth = even_share(depth, min(max(CHUNK_BYTES // (sweep.taps * row_bytes), 16), block))

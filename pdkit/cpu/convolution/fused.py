@@ -14,7 +14,7 @@ from pdkit.cpu.convolution._fused import FusedDriver, FusedEntry
 from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.depthwise import DepthwiseForward
 from pdkit.cpu.convolution.direct import DirectForward, Layout
-from pdkit.cpu.engine.blocking import CACHED_BYTES, Blocking, balance, ceil_div, choose_box, even_share, workers_for
+from pdkit.cpu.engine.blocking import CACHED_BYTES, Blocking, balance, ceil_div, choose_box, even_share, panel_vectors, workers_for
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
 from pdkit.memory import dense_desc
 from pdkit.primitives.convolution.forward import ConvolutionForward, run_stages
@@ -110,7 +110,7 @@ class FusedDepthwiseForward(NativeImplementation, TwoStepForward):
         self.require(max(sweep.steps) == 1 and min(shape) > 0, "the second convolution skips pixels")
 
         kernels = real_kernels(self.accumulator_dtype)
-        self._panel_channels = even_share(ceil_div(shape[1], kernels.lanes), kernels.max_vectors) * kernels.lanes
+        self._panel_channels = panel_vectors(ceil_div(shape[1], kernels.lanes), kernels) * kernels.lanes
         self.require(shape[1] >= self._panel_channels, f"{shape[1]} channels do not fill a panel")
         workers = workers_for(depthwise.src.size / kernels.lanes * (self.src.shape[1] + sweep.taps))
         pixel_bytes = self._panel_channels * dtype.itemsize * sweep.source_per_output

@@ -42,7 +42,7 @@ cdef class Driver:
     cdef Py_ssize_t boxes[3]
     cdef Py_ssize_t batch, groups, in_channels, out_channels, taps, unit, lanes
     cdef Py_ssize_t parts, parts_per_job, jobs_per_place, places
-    cdef bint parts_outermost, linear, stores_itself, planar_result
+    cdef bint parts_outermost, linear, stores_itself, planar_result, has_plain_floats
     # Whether a tensor is too large to be in cache already, so that prefetching it repays the instructions.
     cdef bint streams_source, streams_result
     cdef int workers, source_shift
@@ -84,6 +84,11 @@ cdef class DriverEntry(Entry):
 
     cdef int bind_zero_points(self, zero_points) except -1
     cdef void load(self, Call *call, char **addresses, char *scratch) noexcept
+
+
+cdef inline bint adds_on_registers(Driver driver, const Call *call) noexcept nogil:
+    """Whether a kernel can add the call's residual as it stores."""
+    return call.epilogue.is_residual and driver.has_plain_floats and not driver.planar_result
 
 
 cdef inline pd_tensor tensor_along(desc, tuple axes) except *:

@@ -81,6 +81,7 @@ cdef class Driver:
             own = PD_BF16 if kernels.arithmetic == "bf16" else type_of(problem.accumulator_dtype)
             self.stores_itself = stored == own
         self.stores_itself &= <bint> self.epilogue.fits_registers
+        self.has_plain_floats = self.kernels == kernels.reals
         self.streams_source, self.streams_result = is_streamed(source), is_streamed(result)
         self.source_shift = -128 if self.source.tensor.type == PD_S8 and self.staged_type == PD_U8 else 0
 

@@ -57,6 +57,13 @@ cpdef Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most, Py_ssize_t multip
     return max(shares(total, shares(count, multiple) * multiple), 1)
 
 
+def panel_vectors(Py_ssize_t vectors, kernels):
+    """The width of the panels that hold these. A tile one vector wide is slow, so a wider one may take its place."""
+    cdef Py_ssize_t usual = even_share(vectors, kernels.max_vectors)
+    cdef bint has_wider = usual == 2 and vectors % 2 and kernels.max_rows[3]
+    return 3 if has_wider and vectors % 3 != 1 else usual
+
+
 def workers_for(double work):
     return <int> max(min(work / <double> WORK_PER_THREAD, <double> parallel.most_threads()), 1)
 

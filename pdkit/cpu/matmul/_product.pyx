@@ -111,7 +111,8 @@ cdef class Product(Entry):
 
         cdef pd_type stored = self.epilogue.template.dst.type
         self.stores_itself = stored in (PD_U8, PD_S8) if epilogue.is_integer else stored == self.real_type
-        self.stores_itself &= epilogue.fits_registers and self.epilogue.template.dst.stride[1] == pd_size(stored)
+        self.stores_itself &= epilogue.fits_registers or self.epilogue.template.is_residual
+        self.stores_itself &= self.epilogue.template.dst.stride[1] == pd_size(stored)
         self.take_blocking(blocking)
         region = problem.scratchpad.region("workspaces")
         assert self.workers * self.workspace_bytes <= region.nbytes

@@ -45,7 +45,12 @@ INLINE void store_ending(char *to, ptrdiff_t step, vreal *y, const pd_ending *en
                          ptrdiff_t kept) {
     if (ending->epilogue) {
         const affine a = load_own_affine(ending->epilogue, ending->channel + vector * LANES, LANES);
-        UNROLLED(i, m) y[i] = finished(&a, y[i]);
+        UNROLLED(i, m) y[i] = biased(&a, y[i]);
+        if (adds_residual(ending->epilogue))
+            UNROLLED(i, m)
+                if (i < kept)
+                    y[i] = plus_residual(y[i], ending->epilogue, to + vector * VECTOR_BYTES + i * step, LANES);
+        UNROLLED(i, m) y[i] = bounded(&a, y[i]);
     }
     STORE_APART(to + vector * VECTOR_BYTES, step, y, m, kept);
 }

@@ -1,9 +1,6 @@
-#include <immintrin.h>
-
 #define VECTOR_BYTES 32
 #define REGISTERS 16
-#define IN_REGISTER(vector) __asm__("" : "+x"(vector))
-#include "types.h"
+#include "x86.h"
 
 INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm256_fmadd_pd(a, b, c); }
@@ -53,12 +50,3 @@ INLINE vi32 narrow_16(vi32 v) {
     const __m256i halves = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi64x(0x0d0c090805040100));
     return (vi32)_mm256_permute4x64_epi64(halves, 2 << 2);
 }
-
-#ifndef __AVXVNNI__
-/* Written out because GCC otherwise starts every multiplication of a tile at once, and runs out of registers. */
-INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
-    vi32 products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
-    return sums;
-}
-#endif

@@ -1,14 +1,3 @@
+/* Without this, the assembler picks the AVX-512 form of the same instructions. */
+#define VNNI_PREFIX "%{vex%} "
 #include "avx2.h"
-
-#define DOT_BYTES_BIAS 0
-
-/* Written out because GCC 12 copies the sums between registers around each of these intrinsics. */
-INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
-    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
-    return sums;
-}
-
-INLINE vi32 dot_bytes(vi32 sums, vi32 a, vi32 b) {
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
-    return sums;
-}

@@ -1,11 +1,8 @@
-#include <immintrin.h>
-
 #define VECTOR_BYTES 64
 #define REGISTERS 32
 #define MASKS_LANES 1
 #define SCALES_BY_EXPONENT
-#define IN_REGISTER(vector) __asm__("" : "+v"(vector))
-#include "types.h"
+#include "x86.h"
 
 INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm512_fmadd_pd(a, b, c); }
@@ -43,7 +40,3 @@ INLINE vf32 widen_f16(vi32 v) { return _mm512_cvtph_ps(low_half(v)); }
 INLINE vi32 narrow_8(vi32 v) { return (vi32)_mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)v)); }
 INLINE vi32 narrow_16(vi32 v) { return (vi32)_mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)v)); }
 INLINE vi32 narrow_f16(vf32 v) { return (vi32)_mm512_castsi256_si512(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
-
-#ifndef __AVX512VNNI__
-INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) { return sums + (vi32)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
-#endif

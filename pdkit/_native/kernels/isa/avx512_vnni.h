@@ -1,6 +1,5 @@
+#define VNNI_PREFIX ""
 #include "avx512.h"
-
-#define DOT_BYTES_BIAS 0
 
 /* Shuffles stay within 128-bit quarters, so each quarter gets all 16 bytes and picks its own four. */
 INLINE vi32 stack_bytes(const void *first, const void *second, const void *third) {
@@ -10,14 +9,3 @@ INLINE vi32 stack_bytes(const void *first, const void *second, const void *third
     return (vi32)_mm512_mask_shuffle_epi8(v, 0x4444444444444444, _mm512_broadcast_i32x4(_mm_loadu_si128(third)), own);
 }
 #define stack_bytes stack_bytes
-
-/* Written out because GCC 12 copies the sums between registers around each of these intrinsics. */
-INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    return sums;
-}
-
-INLINE vi32 dot_bytes(vi32 sums, vi32 a, vi32 b) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    return sums;
-}

@@ -9,7 +9,7 @@ from pdkit._native.table cimport Kernels
 from pdkit.cpu.convolution.winograd._filters cimport Filter, Filters, count_on, family_of, has_product
 from pdkit.cpu.convolution.winograd._guard cimport Guard, Unsafe, recompute, transform_guarded
 from pdkit.cpu.convolution.winograd._tiles cimport Target, Tiles, cut_into_tiles, transform_box, transform_outputs
-from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, source_position, weights_tap
+from pdkit.cpu.engine._driver cimport Call, Driver, Job, adds_on_registers, block_of, source_position, weights_tap
 from pdkit.cpu.engine._tiling cimport (
     CACHE_LINE, LONGEST_PREFETCH_STEP, Upcoming, aim_at_next, fetch_next, multiply_rows, odd_cache_lines
 )
@@ -200,7 +200,9 @@ cdef class WinogradDriver(Driver):
         cdef Py_ssize_t channels = self.channels_of(panel), vectors = ceil_div(channels, self.lanes)
         cdef Py_ssize_t row_bytes = vectors * tiles.vector_bytes, pixels = 1, first_tap
         cdef Py_ssize_t tap_steps[3]
-        cdef bint finishes = self.stores_itself and channels % self.lanes == 0 and is_first and is_last
+        # Unsafe outputs are stored twice, and the residual may lie where the result goes.
+        cdef bint can_finish = self.stores_itself or (adds_on_registers(self, call) and not guard.unsafe.count)
+        cdef bint finishes = can_finish and channels % self.lanes == 0 and is_first and is_last
         cdef bint in_place = finishes and not self.planar_result
         cdef const char *taps
         cdef Target target

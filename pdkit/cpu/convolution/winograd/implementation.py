@@ -22,6 +22,7 @@ from pdkit.cpu.engine.blocking import (
     ceil_div,
     choose_box,
     even_share,
+    panel_vectors,
     share_parts,
     workers_for,
 )
@@ -74,7 +75,7 @@ class Winograd(CpuConvolution):
 
         scheme = self._scheme = candidates[costs.index(cycles)]
         all_vectors = ceil_div(outputs, kernels.lanes)
-        self._vectors = even_share(all_vectors, kernels.max_vectors)
+        self._vectors = panel_vectors(all_vectors, kernels)
         blocking = self._choose_blocking(sweep, scheme, self.groups * ceil_div(all_vectors, self._vectors), cycles)
         staged_type = np.dtype(np.int16) if self.is_integer else self.accumulator_dtype
         self._driver = WinogradDriver(self, sweep, kernels, staged_type, blocking, scheme, self._choose_layout(scheme))
