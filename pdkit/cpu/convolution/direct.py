@@ -173,7 +173,8 @@ def direct_cycles(c: Counts) -> float:
     taps = math.sqrt(min(c.products, 8 * c.pairs) * c.pairs)
     listed = min(4 * (1 - c.pairs / c.products) + 8 / c.column.outputs * (c.column.outputs < 32), 1)
     waiting = waiting_factor(c.line.outputs * c.column.outputs, vectors / groups)
-    cycles = taps * depth * (0.55 * vectors * waiting + 0.25 * panels) + c.products * (3.0 * listed + 0.6 * panels)
+    product = 0.78 if c.is_integer and per_unit == 2 else 0.55  # one of words then takes two instructions
+    cycles = taps * depth * (product * vectors * waiting + 0.25 * panels) + c.products * (3.0 * listed + 0.6 * panels)
     cycles += 8.0 * c.pixels * vectors + c.slices * (220.0 + 45.0 * panels) + c.transposing_cycles(vectors)
     # In a network, even packed weights come from memory. Several taps are packed by part-filled transposes.
     packing = (1.3 + 0.6 * (c.taps > 1)) * c.packed_taps * vectors / c.groups * c.lanes

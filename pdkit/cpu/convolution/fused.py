@@ -14,7 +14,16 @@ from pdkit.cpu.convolution._fused import FusedDriver, FusedEntry
 from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.depthwise import DepthwiseForward
 from pdkit.cpu.convolution.direct import DirectForward, Layout
-from pdkit.cpu.engine.blocking import CACHED_BYTES, Blocking, balance, ceil_div, choose_box, even_share, panel_vectors, workers_for
+from pdkit.cpu.engine.blocking import (
+    CACHED_BYTES,
+    Blocking,
+    balance,
+    ceil_div,
+    choose_box,
+    even_share,
+    panel_vectors,
+    workers_for,
+)
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
 from pdkit.memory import dense_desc
 from pdkit.primitives.convolution.forward import ConvolutionForward, run_stages

@@ -9,6 +9,7 @@ from pdkit.cpu.convolution.base import CpuConvolution, as_units
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.direct import direct_cycles
 from pdkit.cpu.convolution.factoring import Factoring
+from pdkit.cpu.convolution.winograd.costs import winograd_cycles
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     LONGEST_JOB,
@@ -82,7 +83,7 @@ def planar_cycles(c: Counts) -> float:
         cycles += 35.0 * c.lines * line_vectors * c.vectors(outputs) + 0.5 * c.pixels * outputs
     elif column.phases > 1:
         cycles += 1.6 * c.pixels * outputs
-    return cycles if cycles < direct_cycles(c) else math.inf
+    return cycles if cycles < direct_cycles(c) and cycles < winograd_cycles(c) else math.inf
 
 
 class PlanarForward(Factoring, Planar, ConvolutionForward):

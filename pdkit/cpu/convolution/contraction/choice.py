@@ -10,6 +10,7 @@ from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.contraction._costs import cycles_by_role
 from pdkit.cpu.convolution.contraction._terms import Role, Terms
 from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.winograd.costs import winograd_cycles
 from pdkit.primitives.convolution.base import Convolution
 
 # In the order in which they are offered a problem.
@@ -20,8 +21,8 @@ GRADIENT_RIVALS = (
     weight_gradient.direct_gradient_cycles,
 )
 # Costs are rough, so the contraction must promise to take less than this share of a rival's. On a layer like those of
-# networks, for which the rivals are tuned and Winograd may do better still, it must promise much more.
-MARGIN, ORDINARY_MARGIN = 0.9, 0.55
+# networks, for which the rivals are tuned, it must promise much more.
+MARGIN, ORDINARY_MARGIN = 0.8, 0.65
 # What a call of the contraction takes beyond a rival's.
 CALL_CYCLES = 4000
 # A problem that a rival runs in fewer cycles than this for each vector of products is not looked into.
@@ -59,7 +60,8 @@ def choose(counts: Counts) -> Choice | None:
     limit -= CALL_CYCLES * (not counts.keeps_bits)
     if limit < MARGIN * NEAR_PEAK * counts.pairs * counts.groups * counts.inputs * counts.outputs / counts.lanes:
         return None
-    return best_lanes(counts, limit)
+    choice = best_lanes(counts, limit)
+    return None if choice is None or winograd_cycles(counts) < choice.cycles / MARGIN else choice
 
 
 def best_lanes(counts: Counts, limit: float = math.inf) -> Choice | None:
@@ -80,4 +82,4 @@ def least_cycles(problem: Convolution) -> float:
     """The cost of the contraction or of its rival, whichever would run, for implementations before both."""
     counts = Counts(problem)
     choice = choose(counts)
-    return _rivals_cycles(counts) if choice is None else choice.cycles
+    return min(_rivals_cycles(counts), winograd_cycles(counts)) if choice is None else choice.cycles

@@ -1,4 +1,4 @@
-"""Chooses a scheme by its cost, and cuts the problem into jobs."""
+"""Forward and backward data: cuts the problem into jobs, and packs the weights."""
 
 import math
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from pdkit._arrays.dtypes import INT32
 from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution.base import CpuConvolution
-from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.direct import direct_cycles
 from pdkit.cpu.convolution.winograd._driver import WinogradDriver
-from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
+from pdkit.cpu.convolution.winograd.costs import FEWEST_TILES, MOST_TILES, choose_scheme
+from pdkit.cpu.convolution.winograd.schemes import Scheme
 from pdkit.cpu.engine._packing import pack_panels
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
@@ -31,12 +31,6 @@ from pdkit.memory import Dims
 from pdkit.primitives.convolution.backward import ConvolutionBackwardData
 from pdkit.primitives.convolution.forward import ConvolutionForward
 
-# Rough cycles for one vector, from Zen 5 and Ice Lake: to multiply it, and to put it through one pass of a transform.
-PRODUCT_CYCLES, PASS_CYCLES = 0.56, 2.5
-# To load a vector from beyond L2.
-FETCH_CYCLES = 4
-# Tiles in a job: enough to repay fetching the weights, and otherwise as many as keep their transforms in L2.
-FEWEST_TILES, MOST_TILES = 24, 32
 # Each buffer of the passes, and the part of a pixel that they take at a time.
 BUFFER_BYTES, PIXEL_BYTES = 12 << 10, 256
 
@@ -59,21 +53,10 @@ class Winograd(CpuConvolution):
         self.require(self.algorithm != "direct", "the algorithm is 'direct'")
         self.require(max(self.kernel) > 1, "a kernel of one tap has no multiplications to save")
         super().configure()
-        kernels, (inputs, outputs) = self.lane_kernels, self.channels
-        must_repay = self.algorithm == "auto" and self.has_rivals
-        if must_repay and min(inputs, outputs) < 8:
-            self.require(False, f"{inputs} to {outputs} channels do not repay the transforms")
-        sweep, candidates = fitting_schemes(self, self.sweep(may_flatten=False))
-        costs = [self._cycles(sweep, scheme) for scheme in candidates]
-        cycles = min(costs)
-        if must_repay:
-            counts = Counts(self)
-            vectors = counts.groups * counts.vectors(counts.outputs)
-            finishing = 8.0 * counts.pixels * vectors + counts.transposing_cycles(vectors)
-            self.require(cycles + finishing < 0.8 * direct_cycles(counts), "the direct algorithm costs less here")
-        self.algorithm = "winograd"
+        cycles, scheme, sweep = choose_scheme(self, direct_cycles)
+        self.algorithm, self._scheme = "winograd", scheme
 
-        scheme = self._scheme = candidates[costs.index(cycles)]
+        kernels, outputs = self.lane_kernels, self.channels[1]
         all_vectors = ceil_div(outputs, kernels.lanes)
         self._vectors = panel_vectors(all_vectors, kernels)
         blocking = self._choose_blocking(sweep, scheme, self.groups * ceil_div(all_vectors, self._vectors), cycles)
@@ -85,28 +68,6 @@ class Winograd(CpuConvolution):
     def _depth(self) -> int:
         """The units of one group's pixel."""
         return ceil_div(self.channels[0], 2) if self.is_integer else self.channels[0]
-
-    def _cycles(self, sweep: Sweep, scheme: Scheme) -> float:
-        """A rough count for the whole problem."""
-        inputs, outputs, lanes = self._depth, self.channels[1], self.lane_kernels.lanes
-        depth, height, width = sweep.counts
-        tile = scheme.outputs
-        tiles = -(-depth // tile[0]) * -(-height // tile[1]) * -(-width // tile[2])
-        in_vectors, out_vectors = -(-inputs // lanes), -(-outputs // lanes)
-        weights = scheme.planes * inputs * out_vectors
-        values, panels = scheme.inputs * in_vectors + scheme.positions * out_vectors, -(-out_vectors // 4)
-        cycles = tiles * (
-            scheme.products * inputs * out_vectors * PRODUCT_CYCLES + values * scheme.passes * PASS_CYCLES
-        )
-        # What L2 cannot hold is fetched again: the weights by each job, and the inputs for each panel.
-        cached_vectors = 3 * CACHED_BYTES * scheme.kinds // (lanes * self.lane_kernels.unit_size)
-        if weights > cached_vectors:
-            cycles += weights * -(-tiles // MOST_TILES) * FETCH_CYCLES
-        if (scheme.inputs * in_vectors + scheme.positions * 4) * min(tiles, FEWEST_TILES) > cached_vectors * 3 // 4:
-            cycles += tiles * (scheme.inputs * in_vectors * (1 + panels) + values) * FETCH_CYCLES
-        cycles *= self.source.shape[0] * sweep.phase_count / scheme.kinds
-        packed = weights if self.reuses_weights else 3 * (weights + sweep.taps * inputs * out_vectors)
-        return float(self.groups * (cycles + packed * FETCH_CYCLES))
 
     def _choose_blocking(self, sweep: Sweep, scheme: Scheme, panels: int, cycles: float) -> Blocking:
         kernels, workers, tile = self.lane_kernels, workers_for(2 * cycles), scheme.outputs

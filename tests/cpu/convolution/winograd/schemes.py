@@ -1,7 +1,7 @@
 """Small problems never choose the large transforms, so tests force them."""
 
 import pdkit
-from pdkit.cpu.convolution.winograd import gradient, implementation, schemes
+from pdkit.cpu.convolution.winograd import costs, schemes
 
 # A volume has dozens. The last ones have the largest transforms.
 MOST_SCHEMES = 15
@@ -16,8 +16,7 @@ def each_scheme(monkeypatch):
         del found[:-MOST_SCHEMES]
         return sweep, (found[index],)
 
-    for module in (gradient, implementation):
-        monkeypatch.setattr(module, "fitting_schemes", only_one)
+    monkeypatch.setattr(costs, "fitting_schemes", only_one)
     while index < len(found):
         forget_plans()
         yield
