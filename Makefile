@@ -68,8 +68,11 @@ sanitize: $(VENV)/has-build $(VENV)/has-test
 	    $(BIN)/pytest -q --capture=sys tests/cpu tests/native tests/test_fuzz.py \
 	    $(addprefix tests/test_,broadcast.py rnn.py scales.py) tests/primitives/matmul tests/primitives/test_*.py
 
-# Needs an x86-64 host with aarch64-linux-gnu-gcc and qemu-user.
+# Looks for spills in every build, and runs those that this CPU may lack. Needs an x86-64 host with
+# aarch64-linux-gnu-gcc and qemu-user.
 cross: build $(VENV)/has-test build/cross/driver
+	$(BIN)/python -m tests.native.spills objdump build/temp*/kernels_*.o
+	$(BIN)/python -m tests.native.spills aarch64-linux-gnu-objdump build/cross/kernels_*.o
 	qemu-aarch64 -cpu max build/cross/driver neon_dot
 	qemu-aarch64 -cpu cortex-a53 build/cross/driver neon
 	qemu-x86_64 -cpu Haswell-v4,check=off $(BIN)/python -m tests.emulated avx2
@@ -81,7 +84,7 @@ FAMILIES := $(basename $(notdir $(wildcard $(KERNELS)/families/*.c)))
 build/cross/kernels.o: $(shell find $(KERNELS) -type f)
 	rm -rf $(@D) && mkdir -p $(@D)
 	awk -v families='$(FAMILIES)' ' \
-	    function build(folder, name) { print $$4, "-DISA=" $$2, "-DARITHMETIC=" each[n], folder name ".c", \
+	    function build(folder, name) { printf "X(%s,%s,%s) ", name, $$2, each[n] >"$(@D)/linked.txt"; print $$4, "-DISA=" $$2, "-DARITHMETIC=" each[n], folder name ".c", \
 	        "-o $(@D)/" name "_" $$2 "_" each[n] ".o" } \
 	    $$1 == "any" || $$1 == "aarch64" { for (n = split($$3, each, ","); n; n--) { build("$(KERNELS)/", "kernels"); \
 	        if (each[n] ~ /^f/) for (f = split(families, family); f; f--) build("$(KERNELS)/families/", family[f]) } }' \
@@ -89,7 +92,7 @@ build/cross/kernels.o: $(shell find $(KERNELS) -type f)
 	aarch64-linux-gnu-ld -r $(@D)/*.o -o $@
 
 build/cross/driver: tests/native/driver.c build/cross/kernels.o
-	$(CROSS_CC) -O1 -Wall -static $(KERNELS)/table.c $^ -lm -o $@
+	$(CROSS_CC) -O1 -Wall -static -DLINKED_BUILDS="$$(cat $(@D)/linked.txt)" $(KERNELS)/table.c $(KERNELS)/family.c $^ -lm -o $@
 
 # The wheel is built from the sdist, so this tries both.
 dist: $(VENV)/has-dist

@@ -109,9 +109,9 @@ class BuildExtensions(build_ext):
         # Apple's linker takes, for each half of a universal binary, only the objects that were built for it.
         table.extra_objects = [*table.extra_objects, *objects]
         table.depends = [*table.depends, *objects]
-        families = [f"X({each.source.stem},{each.isa},{each.arithmetic})" for each in builds if each.source in FAMILIES]
+        linked = [f"X({each.source.stem},{each.isa},{each.arithmetic})" for each in builds]
         this_half = [f"-Xarch_{target.arch}"] if target.arch else []
-        table.extra_compile_args = [*table.extra_compile_args, *this_half, f"-DFAMILY_BUILDS={' '.join(families)}"]
+        table.extra_compile_args = [*table.extra_compile_args, *this_half, f"-DLINKED_BUILDS={' '.join(linked)}"]
 
     def compile_kernels(self, build: Build, target: Target) -> str:
         output = Path(self.build_temp, target.arch, f"{build.source.stem}_{build.isa}_{build.arithmetic}.o")

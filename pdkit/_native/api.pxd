@@ -104,7 +104,7 @@ cdef extern from "kernels/api.h" nogil:
     ctypedef struct pd_kernels:
         const char *isa
         const char *arithmetic
-        int lanes, unit_size, max_vectors, masks_lanes
+        int lanes, unit_size, max_vectors, masks_lanes, per_unit, has_weight_sums
         int max_rows[PD_MAX_VECTORS + 1]
         pd_tile_kernel tile[PD_MAX_VECTORS + 1][PD_MAX_ROWS + 1]
         void (*depthwise)(const pd_depthwise *) noexcept nogil
@@ -116,7 +116,6 @@ cdef extern from "kernels/api.h" nogil:
         const char *name
         const char *parent
         bint supported
-        const pd_kernels *builds[4]
 
     int pd_list_isas(pd_isa *isas)
 

@@ -13,6 +13,9 @@ class Kernels:
     lanes: int
     unit_size: int
     max_vectors: int
+    per_unit: int
+    masks_lanes: bool
+    has_weight_sums: bool
     max_rows: tuple[int, ...]
     def __init__(self, *args: object, **kwargs: object) -> None: ...
 

@@ -11,6 +11,7 @@ from pdkit.errors import InvalidArgument
 
 cdef extern from "kernels/family.h":
     const void *pd_find_family(const char *name, const char *isa, const char *arithmetic)
+    const pd_kernels *pd_own_build(const char *isa, int index)
 
 cdef pd_isa isas[PD_MAX_ISAS]
 cdef int isa_count = pd_list_isas(isas)
@@ -41,6 +42,8 @@ cdef Kernels wrap(const pd_kernels *build):
     cdef Kernels kernels = Kernels.__new__(Kernels)
     kernels.build, kernels.isa, kernels.arithmetic = build, build.isa.decode(), build.arithmetic.decode()
     kernels.lanes, kernels.unit_size, kernels.max_vectors = build.lanes, build.unit_size, build.max_vectors
+    kernels.per_unit, kernels.has_weight_sums = build.per_unit, build.has_weight_sums
+    kernels.masks_lanes = build.masks_lanes
     kernels.max_rows = tuple([build.max_rows[vectors] for vectors in range(PD_MAX_VECTORS + 1)])
     return kernels
 
@@ -64,11 +67,11 @@ def use_isa(str cap):
     chosen = [name for name in ISAS[: ISAS.index(cap) + 1] if name in SUPPORTED].pop()
     builds, name = {}, chosen
     while name:
-        index = ISAS.index(name)
-        for slot in range(4):
-            if isas[index].builds[slot]:
-                build = wrap(isas[index].builds[slot])
-                builds.setdefault(build.arithmetic, build)
+        index, slot = ISAS.index(name), 0
+        while pd_own_build(isas[index].name, slot):
+            build = wrap(pd_own_build(isas[index].name, slot))
+            builds.setdefault(build.arithmetic, build)
+            slot += 1
         name = isas[index].parent.decode() if isas[index].parent else None
     for build in builds.values():
         build.reals = (<Kernels> builds["f64" if build.arithmetic == "f64" else "f32"]).build

@@ -10,6 +10,7 @@
 
 #include "api.h"
 #include "families/winograd.h"
+#include "family.h"
 
 #define EACH(i, count) for (ptrdiff_t i = 0; i < (count); i++)
 #define EXPECT(got, wanted, tolerance) expect(got, wanted, tolerance, __func__, __LINE__)
@@ -388,9 +389,6 @@ typedef struct {
     pd_type a, b, sum, own;
 } arithmetic;
 
-extern const pd_winograd pd_winograd_generic_f32, pd_winograd_generic_f64, pd_winograd_neon_f32, pd_winograd_neon_f64;
-#define WINOGRAD(real) (strcmp(build->isa, "neon") ? &pd_winograd_generic_##real : &pd_winograd_neon_##real)
-
 static int count_transforms(const pd_winograd *family) {
     int count = 0;
     while (family->transforms[count].outputs) count++;
@@ -409,7 +407,7 @@ static void check_build(void) {
     per_unit = build->unit_size / pd_size(a_type), comparisons = 0;
 
     EACH(round, ROUNDS) {
-        EACH(v, round % 10 ? 0 : build->max_vectors)
+        EACH(v, round % 10 ? 0 : PD_MAX_VECTORS)
         EACH(r, build->max_rows[v + 1]) check_tile(v + 1, r + 1), end_round();
         check_depthwise(), end_round();
         if (!build->copy) continue;
@@ -418,7 +416,7 @@ static void check_build(void) {
         check_finish(sum_type), end_round();
         check_depthwise_gradient(), end_round();
         check_correlate(), end_round();
-        const pd_winograd *winograd = build->unit_size == 4 ? WINOGRAD(f32) : WINOGRAD(f64);
+        const pd_winograd *winograd = pd_find_family("winograd", build->isa, build->arithmetic);
         check_winograd(&winograd->transforms[round % count_transforms(winograd)]), end_round();
     }
     printf("%s %s: %td values match\n", build->isa, build->arithmetic, comparisons);
@@ -430,7 +428,7 @@ int main(int count, char **arguments) {
     for (const pd_isa *isa = isas, *end = isas + pd_list_isas(isas); isa < end; isa++) {
         if (!isa->supported) continue;
         best = isa->name;
-        for (int index = 0; (build = isa->builds[index]); index++) check_build();
+        for (int index = 0; (build = pd_own_build(isa->name, index)); index++) check_build();
     }
     if (count == 2 && !strcmp(best, arguments[1])) return 0;
     printf("the best instruction set is %s, which is not the one expected\n", best);

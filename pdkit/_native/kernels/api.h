@@ -164,6 +164,8 @@ typedef struct {
 typedef struct {
     const char *isa, *arithmetic;
     int lanes, unit_size, max_vectors, masks_lanes;
+    /* How weights are packed: the numbers in a unit, and whether each tap starts with the sums of its weights. */
+    int per_unit, has_weight_sums;
     int max_rows[PD_MAX_VECTORS + 1];
     pd_tile_kernel tile[PD_MAX_VECTORS + 1][PD_MAX_ROWS + 1]; /* [vectors][rows] */
     void (*depthwise)(const pd_depthwise *line);
@@ -173,11 +175,10 @@ typedef struct {
     void (*correlate)(const pd_correlation *correlation);
 } pd_kernels;
 
-/* An instruction set, with the one that it extends and its own builds, ending with null. */
+/* An instruction set, with the one that it extends. */
 typedef struct {
     const char *name, *parent;
     int supported;
-    const pd_kernels *builds[4];
 } pd_isa;
 
 enum { PD_MAX_ISAS = 8 };

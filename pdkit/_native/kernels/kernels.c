@@ -14,6 +14,10 @@ const pd_kernels BUILD_OF(kernels) = {
     .arithmetic = TEXT(ARITHMETIC),
     .lanes = LANES,
     .unit_size = sizeof(real),
+    .per_unit = IS(bytes)      ? 4
+                : PLAIN_FLOATS ? 1
+                               : 2,
+    .has_weight_sums = IS(bytes),
     .masks_lanes = MASKS_LANES,
     .max_vectors = MAX_VECTORS,
     .max_rows = {0, MAX_ROWS(1), MAX_ROWS(2), MAX_ROWS(3), MAX_ROWS(4)},

@@ -1,13 +1,5 @@
-/* The builds of kernels.c that builds.txt names, and which of them this CPU can run. */
+/* The instruction sets of builds.txt: which one each extends, and whether this CPU can run it. */
 #include "api.h"
-
-#define BUILD(isa, arithmetic)                                                                                         \
-    ({                                                                                                                 \
-        extern const pd_kernels pd_kernels_##isa##_##arithmetic;                                                       \
-        &pd_kernels_##isa##_##arithmetic;                                                                              \
-    })
-#define BASE_BUILDS(isa) {BUILD(isa, f32), BUILD(isa, f64), BUILD(isa, words)}
-#define INTEGER_BUILDS(isa) {BUILD(isa, words), BUILD(isa, bytes)}
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -24,11 +16,11 @@ static int list_extensions(pd_isa *isas) {
     const int avx2 = HAS("avx2") && HAS("fma") && HAS("bmi2") && f16c;
     const int avx512 = avx2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl");
     const int vnni = avx512 && HAS("avx512vnni");
-    isas[0] = (pd_isa){"avx2", "generic", avx2, BASE_BUILDS(avx2)};
-    isas[1] = (pd_isa){"avx2_vnni", "avx2", avx2 && avx_vnni, INTEGER_BUILDS(avx2_vnni)};
-    isas[2] = (pd_isa){"avx512", "avx2", avx512, BASE_BUILDS(avx512)};
-    isas[3] = (pd_isa){"avx512_vnni", "avx512", vnni, INTEGER_BUILDS(avx512_vnni)};
-    isas[4] = (pd_isa){"avx512_bf16", "avx512_vnni", vnni && HAS("avx512bf16"), {BUILD(avx512_bf16, bf16)}};
+    isas[0] = (pd_isa){"avx2", "generic", avx2};
+    isas[1] = (pd_isa){"avx2_vnni", "avx2", avx2 && avx_vnni};
+    isas[2] = (pd_isa){"avx512", "avx2", avx512};
+    isas[3] = (pd_isa){"avx512_vnni", "avx512", vnni};
+    isas[4] = (pd_isa){"avx512_bf16", "avx512_vnni", vnni && HAS("avx512bf16")};
     return 5;
 }
 
@@ -57,8 +49,8 @@ static int has_dot_product(void) { return 0; }
 #endif
 
 static int list_extensions(pd_isa *isas) {
-    isas[0] = (pd_isa){"neon", "generic", 1, BASE_BUILDS(neon)};
-    isas[1] = (pd_isa){"neon_dot", "neon", has_dot_product(), {BUILD(neon_dot, bytes)}};
+    isas[0] = (pd_isa){"neon", "generic", 1};
+    isas[1] = (pd_isa){"neon_dot", "neon", has_dot_product()};
     return 2;
 }
 
@@ -67,6 +59,6 @@ static int list_extensions(pd_isa *isas) { return 0; }
 #endif
 
 int pd_list_isas(pd_isa *isas) {
-    isas[0] = (pd_isa){"generic", NULL, 1, BASE_BUILDS(generic)};
+    isas[0] = (pd_isa){"generic", NULL, 1};
     return 1 + list_extensions(isas + 1);
 }

@@ -2,8 +2,8 @@
 #pragma once
 #include "arithmetic.h"
 
-/* Besides its sums, a tile holds its vectors of b, one of a, and perhaps a product on its way. */
-#if !defined(ADDS_IN_PLACE) || (IS(words) && defined(DOT_WORDS_NEEDS_A_REGISTER))
+/* Besides its sums, a tile holds its vectors of b and one of a. Only fused floats need no register to spare. */
+#if INTEGER || !defined(ADDS_IN_PLACE)
 #define ROWS_THAT_FIT(vectors) ((REGISTERS - 2) / (vectors) - 1)
 #else
 #define ROWS_THAT_FIT(vectors) ((REGISTERS - 1) / (vectors) - 1)
@@ -29,7 +29,10 @@ INLINE void add_round(vsum sums[][PD_MAX_VECTORS], const pd_tap *tap, ptrdiff_t 
     }
     UNROLLED(r, rows) {
         const vsum a = broadcast_unit(tap->a[r] + offset);
-        UNROLLED(v, vectors) sums[r][v] = add_products(sums[r][v], a, b_vectors[v]);
+        UNROLLED(v, vectors) {
+            sums[r][v] = add_products(sums[r][v], a, b_vectors[v]);
+            IN_REGISTER(sums[r][v]);
+        }
     }
 }
 
@@ -96,14 +99,19 @@ INLINE void finish_tile(vsum sums[][PD_MAX_VECTORS], const pd_tile *t, ptrdiff_t
     const pd_epilogue *const e = t->epilogue;
     const ptrdiff_t offset = t->dst_offset + repeat * t->dst_advance;
     char *const *const dst = t->dst;
+    /* One stage at a time, since the sums leave registers for only a few constants. */
     UNROLLED(v, vectors) {
-        const ptrdiff_t lanes = lanes_of(v, vectors, last_lanes);
-        const affine a = load_own_affine(e, t->channel + v * LANES, lanes);
+        const affine a = load_own_affine(e, t->channel + v * LANES, lanes_of(v, vectors, last_lanes));
         UNROLLED(r, rows) sums[r][v] = biased(&a, sums[r][v]);
-        if (adds_residual(e))
-            UNROLLED(r, rows) sums[r][v] = plus_residual(sums[r][v], e, dst[r] + offset + v * VECTOR_BYTES, lanes);
-        UNROLLED(r, rows) sums[r][v] = bounded(&a, sums[r][v]);
     }
+    if (adds_residual(e))
+        UNROLLED(r, rows)
+            UNROLLED(v, vectors)
+                sums[r][v] =
+                    plus_residual(sums[r][v], e, dst[r] + offset + v * VECTOR_BYTES, lanes_of(v, vectors, last_lanes));
+    const affine uniform = load_own_affine(e, t->channel, 0);
+    UNROLLED(r, rows)
+        UNROLLED(v, vectors) sums[r][v] = bounded(&uniform, sums[r][v]);
     if (last_lanes >= LANES) /* a constant, so that whole vectors need no masks */
         store_tile(dst, offset, t->dst_ahead, sums, rows, vectors, LANES);
     else

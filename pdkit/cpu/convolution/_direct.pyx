@@ -1,7 +1,7 @@
 """The driver of the tile product with output channels in the lanes.
 
 Packed weights are [group][panel][chunk][tap][depth][lane] units. A panel is a tile's width of output channels. Depth
-is input channels in units, and a chunk is a range of it. With bytes, each tap starts with the sums of its weights.
+is input channels in units, and a chunk is a range of it. In some builds, a tap starts with its weights' sums.
 """
 
 cimport cython
@@ -51,7 +51,7 @@ cdef class DirectDriver(Driver):
         self.longest_strip = strip
         self.chunk_count = ceil_div(self.depth, self.chunk_depth)
         self.row_bytes = self.vectors * self.lanes * self.unit
-        self.weight_sums_bytes = self.row_bytes if kernels.arithmetic == "bytes" else 0
+        self.weight_sums_bytes = self.row_bytes if kernels.has_weight_sums else 0
         self.tap_bytes = self.weight_sums_bytes + self.chunk_depth * self.row_bytes
         self.chunk_bytes = self.taps * self.tap_bytes
         self.weights_bytes = self.groups * self.panels * self.chunk_count * self.chunk_bytes

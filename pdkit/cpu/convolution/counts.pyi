@@ -41,6 +41,7 @@ class Counts:
     is_integer: bool
     packs_weights: bool
     keeps_bits: bool
+    masks_lanes: bool
     packed_taps: float
     patch_pixels: float
     def __init__(self, problem: Any) -> None: ...

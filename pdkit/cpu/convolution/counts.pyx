@@ -67,7 +67,7 @@ cdef class Counts:
     cdef readonly double slices, lines, pixels, products, pairs
     # The source's lines that are needed, and those in the windows around them, and their width.
     cdef readonly double source_lines, window_lines, source_width
-    cdef readonly bint channels_last, is_integer, packs_weights, keeps_bits
+    cdef readonly bint channels_last, is_integer, packs_weights, keeps_bits, masks_lanes
 
     def __init__(self, problem):
         cdef tuple src = problem.invariant_src.shape, dst = problem.invariant_dst.shape
@@ -76,7 +76,8 @@ cdef class Counts:
         source = problem.src if is_gradient else problem.source
         self.problem, self.source_type, self.channels_last = problem, source.dtype, source.channels_last
         self.is_integer = problem.accumulator_dtype.kind == "i"
-        self.lanes = table.kernels("f64" if problem.accumulator_dtype.itemsize == 8 else "f32").lanes
+        reals = table.kernels("f64" if problem.accumulator_dtype.itemsize == 8 else "f32")
+        self.lanes, self.masks_lanes = reals.lanes, reals.masks_lanes
         self.keeps_bits = not is_gradient and problem.algorithm == "direct"
         self.packs_weights = not (is_gradient or self.keeps_bits or problem.reuses_weights)
         self.batch, self.groups = TYPICAL_BATCH if self.keeps_bits else max(src[0], 1), problem.groups

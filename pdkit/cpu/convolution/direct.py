@@ -41,6 +41,8 @@ STRIP_BYTES = 16 << 10
 SHORT_TAP = 16
 # A strip's lists hold this many taps at most, unless one tile alone has more.
 LISTED_TAPS = 2048
+# To store a pixel whose last vector is part-filled, which a kernel without masks leaves to the epilogue.
+PART_VECTOR_CYCLES = 25.0
 
 
 class Layout(NamedTuple):
@@ -82,7 +84,7 @@ class Direct(CpuConvolution):
         return [(self.lane_kernels, self.accumulator_dtype)]
 
     def _plan(self, sweep: Sweep, kernels: table.Kernels, staged_type: DType) -> None:
-        per_unit, along = kernels.unit_size // staged_type.itemsize, sweep.phases[2][0]
+        per_unit, along = kernels.per_unit, sweep.phases[2][0]
         channels = round_up(sweep.in_channels, 2) if kernels.arithmetic == "bf16" else sweep.in_channels
         # A kernel line is one stretch of memory, so it can serve as one longer tap.
         merges = self.direction == "forward" and sweep.groups == 1 and channels <= SHORT_TAP * per_unit
@@ -152,8 +154,8 @@ class Direct(CpuConvolution):
             name, layout, kernels = self._layouts[1]
         if self._bundle > 1:
             weights = _block_diagonal(weights, self._bundle)
-        if layout.merged_columns or layout.arithmetic not in ("f32", "f64"):
-            weights = _as_units_of_depth(weights, layout)
+        if layout.merged_columns or kernels.per_unit > 1:
+            weights = _as_units_of_depth(weights, layout, kernels)
         packed, chunks = self.allocate_packed(name), ceil_div(layout.depth, layout.chunk_depth)
         units = packed.view(INT32 if weights.dtype == INT32 else self.accumulator_dtype)
         shape = len(weights), layout.panels, chunks, weights.shape[3], -1, layout.vectors * kernels.lanes
@@ -175,6 +177,7 @@ def direct_cycles(c: Counts) -> float:
     waiting = waiting_factor(c.line.outputs * c.column.outputs, vectors / groups)
     product = 0.78 if c.is_integer and per_unit == 2 else 0.55  # one of words then takes two instructions
     cycles = taps * depth * (product * vectors * waiting + 0.25 * panels) + c.products * (3.0 * listed + 0.6 * panels)
+    cycles += PART_VECTOR_CYCLES * c.pixels * groups * (outputs % c.lanes > 0 and not c.masks_lanes)
     cycles += 8.0 * c.pixels * vectors + c.slices * (220.0 + 45.0 * panels) + c.transposing_cycles(vectors)
     # In a network, even packed weights come from memory. Several taps are packed by part-filled transposes.
     packing = (1.3 + 0.6 * (c.taps > 1)) * c.packed_taps * vectors / c.groups * c.lanes
@@ -199,17 +202,17 @@ def _block_diagonal(weights: Array, bundle: int) -> Array:
     return blocks.reshape(-1, bundle * outputs, bundle * inputs, taps)
 
 
-def _as_units_of_depth(weights: Array, layout: Layout) -> Array:
+def _as_units_of_depth(weights: Array, layout: Layout, kernels: table.Kernels) -> Array:
     """(groups, channels, depth, taps) for any arithmetic. Units of several numbers come as int32."""
     groups, outputs, inputs, taps = weights.shape
-    columns, per_unit = layout.merged_columns or 1, {"bytes": 4, "words": 2, "bf16": 2}.get(layout.arithmetic, 1)
+    columns, per_unit = layout.merged_columns or 1, kernels.per_unit
     chunks, outer = ceil_div(layout.depth, layout.chunk_depth), (groups, outputs, taps // columns)
-    length = (chunks * layout.chunk_depth if per_unit == 4 else layout.depth) * per_unit
+    length = (chunks * layout.chunk_depth if kernels.has_weight_sums else layout.depth) * per_unit
     numbers = np.zeros((*outer, length), np.int8 if per_unit == 4 else weights.dtype)
     pixels = numbers[..., : columns * layout.channels].reshape(*outer, columns, layout.channels)
     pixels[..., :inputs] = weights.swapaxes(2, 3).reshape(*outer, columns, inputs)
     units = numbers if per_unit == 1 else numbers.view(INT32)
-    if per_unit == 4:
+    if kernels.has_weight_sums:
         sums = numbers.reshape(*outer, chunks, -1).sum(-1, INT32, keepdims=True)
         units = np.concatenate([sums, units.reshape(*outer, chunks, -1)], -1).reshape(*outer, -1)
     return units.swapaxes(2, 3)

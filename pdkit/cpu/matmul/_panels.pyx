@@ -51,7 +51,7 @@ cdef class Panels:
         self.tiles, self.reals = kernels.build, kernels.reals
         self.family = <const pd_matmul_kernels *> kernels.family("matmul")
         self.stored, self.per_unit, self.is_narrow = type_of(form.stored), form.per_unit, form.is_narrow
-        self.has_totals = kernels.arithmetic == "bytes"
+        self.has_totals = kernels.has_weight_sums
         self.depth, self.columns, self.chunk_depth, self.width = depth, columns, chunk_depth, form.width
         assert self.width <= WIDEST_PANEL and chunk_depth > 0 and chunk_depth % self.per_unit == 0
         self.count, self.chunks = ceil_div(columns, self.width), max(ceil_div(depth, chunk_depth), 1)

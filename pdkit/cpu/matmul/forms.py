@@ -22,7 +22,7 @@ class Form(NamedTuple):
 
     @property
     def per_unit(self) -> int:
-        return self.kernels.unit_size // self.staged.itemsize
+        return self.kernels.per_unit
 
     @property
     def width(self) -> int:

@@ -31,6 +31,14 @@ INLINE vi32 narrow_f16(vf32 v) {
     return narrow_16(choose(size >= 143 << 23, special, choose(size < 113 << 23, subnormal, normal)) | sign);
 }
 
+#ifdef __x86_64__
+INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
+    vi32 products;
+    __asm__("movdqa %2, %1\n\tpmaddwd %3, %1\n\tpaddd %1, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+    return sums;
+}
+#else
 INLINE vi32 low_word(vi32 v) { return (vi32)((vu32)v << 16) >> 16; }
 
 INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) { return sums + low_word(a) * low_word(b) + (a >> 16) * (b >> 16); }
+#endif

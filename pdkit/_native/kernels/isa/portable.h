@@ -1,6 +1,12 @@
 /* The moves and conversions of 16-byte vectors, with no intrinsics. */
 #define VECTOR_BYTES 16
+#if defined(__x86_64__)
+#define IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
+#elif defined(__aarch64__)
+#define IN_REGISTER(vector) __asm__ volatile("" : "+w"(vector))
+#else
 #define IN_REGISTER(vector)
+#endif
 #include "types.h"
 
 typedef uint8_t four_u8 __attribute__((vector_size(4)));

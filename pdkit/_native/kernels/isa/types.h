@@ -1,6 +1,6 @@
 /* Vectors of VECTOR_BYTES bytes. Each header in this folder defines that, REGISTERS, and:
 
-   IN_REGISTER           stops the compiler from loading a vector again for each use
+   IN_REGISTER           stops the compiler from loading a vector again for each use, or putting off its sum
    fma, sqrt, max, min   for _f32 and _f64; max and min return their second argument if either is NaN
    scale                 a * 2^n, for _f32 and _f64, if it defines SCALES_BY_EXPONENT
    add_product           sums + a * b in the sums' own register, for _f32 and _f64, if it defines ADDS_IN_PLACE
@@ -8,8 +8,8 @@
    any_lane              whether a comparison holds in some lane
    load_low, store_low   the first `size` bytes of a vector, touching no other memory
    widen_*, narrow_*     between 32-bit lanes and narrower ones packed in the low bytes; narrowing truncates
-   dot_words             sums + the products of int16 pairs; it defines DOT_WORDS_NEEDS_A_REGISTER for products on their
-   way dot_bytes, dot_bf16   likewise, where the instruction set has them; dot_bytes reads a as uint8 - DOT_BYTES_BIAS
+   dot_words             sums + the products of int16 pairs
+   dot_bytes, dot_bf16   likewise, where the instruction set has them; dot_bytes reads a as uint8 - DOT_BYTES_BIAS
    stack_bytes           optionally, a quicker form of the one in depthwise.h */
 #pragma once
 #include <string.h>

@@ -8,7 +8,7 @@
 
 #define ADDING(name, type, instruction)                                                                                \
     INLINE type name(type sums, type a, type b) {                                                                      \
-        __asm__ volatile(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));                                     \
+        __asm__ volatile(instruction " %2, %1, %0" : "+&v"(sums) : "v"(a), "v"(b));                                    \
         return sums;                                                                                                   \
     }
 
@@ -20,7 +20,6 @@ ADDING(add_product_f64, vf64, "vfmadd231pd")
 ADDING(dot_words, vi32, VNNI_PREFIX "vpdpwssd")
 ADDING(dot_bytes, vi32, VNNI_PREFIX "vpdpbusd")
 #else
-#define DOT_WORDS_NEEDS_A_REGISTER
 INLINE vi32 dot_words(vi32 sums, vi32 a, vi32 b) {
     vi32 products;
     __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b));

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pdkit._native import table
 from pdkit.cpu.convolution.counts import Counts
-from pdkit.cpu.convolution.direct import waiting_factor
+from pdkit.cpu.convolution.direct import PART_VECTOR_CYCLES, waiting_factor
 from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
 from pdkit.cpu.engine.blocking import CACHED_BYTES, ceil_div, even_share
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
@@ -84,6 +84,7 @@ def _data_cycles(c: Counts, sweep: Sweep, scheme: Scheme, kernels: table.Kernels
     per_job = 67.0 * scheme.positions * panels + 0.5 * weights
     copies, vectors = c.batch * c.groups * sweep.phase_count / scheme.kinds, c.groups * out_vectors
     computing = copies * (tiles * per_tile + slices * lines * per_line + jobs * per_job)
+    computing += PART_VECTOR_CYCLES * c.pixels * c.groups * (c.outputs % c.lanes > 0)
     computing += 8.0 * c.pixels * vectors + 1.6 * c.transposing_cycles(vectors) + 30_000.0
 
     # What L2 cannot hold is fetched again: the weights by each job, and the inputs for each panel.
