@@ -11,7 +11,9 @@ from pathlib import Path
 TILE = re.compile(r"<(tile_\dx\d)>:\n(.*?)(?:\n\n|\Z)", re.DOTALL)
 # For x86-64 and AArch64.
 BRANCH = re.compile(r"(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?([0-9a-f]+) <")
-PRODUCT = re.compile(r"(?:\{vex\} )?(?:vfmadd|vpmaddwd|vpdp|vdpbf16|mulp[sd]|pmul|pmaddwd|fmla|fmul|mla|mul\s+v|smull|sdot)")
+PRODUCT = re.compile(
+    r"(?:\{vex\} )?(?:vfmadd|vpmaddwd|vpdp|vdpbf16|mulp[sd]|pmul|pmaddwd|fmla|fmul|mla|mul\s+v|smull|sdot)"
+)
 VECTOR = re.compile(r"%[xyz]mm|\bq\d+,")
 
 

@@ -92,7 +92,7 @@ INLINE void write_typed(pd_type type, pd_matrix to, const char *from, ptrdiff_t 
 /* Reals with gaps between them, such as one phase of a stride. */
 static void copy_singly(pd_matrix to, pd_matrix from, ptrdiff_t rows, ptrdiff_t columns) {
     for (; rows--; to.data += to.row_step, from.data += from.row_step)
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (ptrdiff_t c = 0; c < columns; c++)
             memcpy(to.data + c * to.column_step, from.data + c * from.column_step, sizeof(real));
 }
@@ -228,6 +228,8 @@ static void copy(pd_matrix to, pd_matrix from, ptrdiff_t rows, ptrdiff_t columns
         if (!needs_transpose(from)) return read_rows(to.data, to.row_step, from, rows, columns);
         if (has_real_columns(from)) return transpose(to.data, to.row_step, from.data, from.column_step, rows, columns);
     }
+    if (!shift && to.type == REAL_TYPE && from.type == REAL_TYPE && !needs_transpose(from))
+        return copy_singly(to, from, rows, columns);
     const ptrdiff_t width = smaller(columns, needs_transpose(from) && rows > 4 ? BUFFER_WIDTH : BUFFER / 4);
     for (ptrdiff_t r = 0; width && r < rows; r += BUFFER / width)
         for (ptrdiff_t c = 0; c < columns; c += width)

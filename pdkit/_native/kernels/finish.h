@@ -65,7 +65,7 @@ INLINE int has_transposed_operand(const instruction *step) {
 /* The end of the instructions from `step` that one pass can take. There is room to transpose one operand. */
 INLINE const instruction *end_of_pass(const instruction *step, const instruction *end) {
     if (is_long(step->operation)) return step + 1;
-    if (step + 1 < end && is_long(step[1].operation) && is_plain_addition(step)) return step + 2;
+    if (step + 1 < end && is_long(step[1].operation) && is_plain_operation(step)) return step + 2;
     for (int transposed = 0; step < end && !is_long(step->operation); step++)
         if ((transposed += has_transposed_operand(step)) > 1) break;
     return step;
@@ -92,7 +92,7 @@ static void run_through_buffers(const pass *whole, ptrdiff_t row, ptrdiff_t colu
         const int has_long = is_long(next[-1].operation);
         const int stores = step == whole->end && has_dense_rows(dst) && (!has_long || dst.type == REAL_TYPE);
         p.to = stores ? dst : buffer, p.end = next;
-        has_long ? run_long(&p, rows, columns) : run_short(&p, rows, columns);
+        has_long ? run_one_loop(&p, rows, columns) : run_short(&p, rows, columns);
         if (stores) return;
     }
     copy(dst, p.from, rows, columns, NULL);
@@ -110,7 +110,12 @@ static void finish(const pd_epilogue *e, const pd_block *block) {
     int transposes = needs_transpose(p.to), has_long = 0;
     for (const instruction *step = list; step < p.end; step++)
         transposes |= has_transposed_operand(step), has_long |= is_long(step->operation);
-    if (!transposes && !has_long && has_dense_rows(p.to)) return run_short(&p, rows, columns);
+    if (!transposes && has_dense_rows(p.to)) {
+        const int repays_own_loop = has_long || columns >= 2 * HELD * LANES;
+        if (repays_own_loop && p.to.type == REAL_TYPE && is_one_loop(list, p.end))
+            return run_one_loop(&p, rows, columns);
+        if (!has_long) return run_short(&p, rows, columns);
+    }
 
     /* Long rows stream best, but a transposition needs whole squares. */
     const int is_cut = transposes && rows > 1;

@@ -49,7 +49,7 @@ INLINE void load_dense(vreal *v, const pd_type type, const char *from, ptrdiff_t
     const ptrdiff_t ahead = b->across ? BYTES_AHEAD : ROWS_AHEAD * step;
     UNROLLED(i, HELD) {
         v[i] = load_as_real(type, from, LANES);
-        __builtin_prefetch(from + ahead);
+        if (!b->across || i * LANES * pd_size(type) % 64 == 0) __builtin_prefetch(from + ahead);
         from = stepped(from, step);
     }
 }
@@ -85,7 +85,7 @@ INLINE void store_dense(const pd_type type, char *to, ptrdiff_t step, const vrea
     const ptrdiff_t ahead = b->across ? BYTES_AHEAD : ROWS_AHEAD * step;
     UNROLLED(i, HELD) {
         store_from_real(type, to, v[i], LANES);
-        __builtin_prefetch(to + ahead, 1);
+        if (!b->across || i * LANES * pd_size(type) % 64 == 0) __builtin_prefetch(to + ahead, 1);
         to = stepped(to, step);
     }
 }
@@ -198,36 +198,78 @@ INLINE int is_long(int operation) {
     return (unsigned)operation < PD_ADD && !(short_ones >> operation & 1);
 }
 
-#define APPLY(operation, expression)                                                                                   \
-    case operation:                                                                                                    \
-        for (; rows--; to += to_step, from += from_step, added.data += added.row_step)                                 \
-            for (ptrdiff_t at = 0, lanes = columns; lanes > 0; at += VECTOR_BYTES, lanes -= LANES) {                   \
-                const vreal v = load_reals(from + at, lanes) + load_reals(added.data + (at & varies), lanes);          \
-                __builtin_prefetch(from + at + BYTES_AHEAD);                                                           \
-                __builtin_prefetch(to + at + BYTES_AHEAD, 1);                                                          \
-                store_reals(to + at, (expression), lanes);                                                             \
-            }                                                                                                          \
-        break;
-
-/* Whether a long function can take this instruction, as a rule a bias, into its own pass. */
-INLINE int is_plain_addition(const instruction *step) {
-    const int is_scaled = step->alpha != 1 || step->beta != 0;
-    return step->operation == PD_ADD && !is_scaled && step->operand.type == REAL_TYPE && has_dense_rows(step->operand);
+/* A pass of its own also suits the commonest instructions, where they are all there is to do. */
+INLINE int has_own_pass(int operation) {
+    return is_long(operation) || operation == PD_RELU || operation == PD_CLIP || operation == PD_LINEAR;
 }
 
-/* A long instruction, after a plain addition or alone. The results are reals. */
-static void run_long(const pass *p, ptrdiff_t rows, ptrdiff_t columns) {
-    const instruction *step = p->end - 1;
-    const vreal alpha = splat(step->alpha), nothing = splat(-0.0);
-    pd_matrix added = step > p->first ? p->first->operand : (pd_matrix){.data = (char *)&nothing};
-    const ptrdiff_t varies = step > p->first ? -1 : 0;
-    const real beta = step->beta, root_8_over_pi = 1.5957691216057307118;
-    const ptrdiff_t to_step = p->to.row_step, from_step = p->from.row_step;
-    const char *from = p->from.data;
-    char *to = p->to.data;
+/* Whether a pass of its own can take this instruction, as a rule a bias, before its function or in place of one. */
+INLINE int is_plain_operation(const instruction *step) {
+    const int is_scaled = step->alpha != 1 || step->beta != 0;
+    if ((step->operation != PD_ADD && step->operation != PD_MUL) || is_scaled) return 0;
+    return step->operand.type == REAL_TYPE && (has_dense_rows(step->operand) || !step->operand.column_step);
+}
+
+INLINE int is_one_loop(const instruction *first, const instruction *end) {
+    if (first < end && is_plain_operation(first))
+        return first + 1 == end || (first + 2 == end && has_own_pass(first[1].operation));
+    return first + 1 == end && has_own_pass(first->operation);
+}
+
+/* One row of a pass of its own. Unless it `varies`, the operand is one vector. */
+typedef struct {
+    char *to;
+    const char *from, *operand;
+    ptrdiff_t varies;
+    int multiplies;
+} row;
+
+INLINE vreal combined(const row *r, ptrdiff_t at, ptrdiff_t lanes) {
+    const vreal v = load_reals(r->from + at, lanes), y = load_reals(r->operand + (at & r->varies), lanes);
+    return r->multiplies ? v * y : v + y;
+}
+
+/* A cache line at a time, whose vectors do not wait for each other. */
+enum { LINE_VECTORS = VECTOR_BYTES < 64 ? 2 : 1 };
+
+// clang-format off
+#define APPLY(operation, expression) case operation: \
+    for (; at + LINE_VECTORS * VECTOR_BYTES <= end && is_common(operation); at += LINE_VECTORS * VECTOR_BYTES) { \
+        vreal results[LINE_VECTORS]; \
+        __builtin_prefetch(r.from + at + BYTES_AHEAD), __builtin_prefetch(r.to + at + BYTES_AHEAD, 1); \
+        UNROLLED(i, LINE_VECTORS) { \
+            const vreal v = combined(&r, at + i * VECTOR_BYTES, LANES); \
+            results[i] = (expression); \
+        } \
+        UNROLLED(i, LINE_VECTORS) store(r.to + at + i * VECTOR_BYTES, results[i]); \
+    } \
+    for (; at < end; at += VECTOR_BYTES) { \
+        const ptrdiff_t lanes = (end - at) / (ptrdiff_t)sizeof(real); \
+        const vreal v = combined(&r, at, lanes); \
+        store_reals(r.to + at, (expression), lanes); \
+    } \
+    break;
+// clang-format on
+
+/* Only these get a second, quicker loop, since each takes room. */
+INLINE int is_common(int operation) {
+    const unsigned common = 1 << PD_SWISH | 1 << PD_TANH | 1 << PD_LOGISTIC | 1 << PD_GELU_ERF | 1 << PD_GELU_TANH;
+    return !is_long(operation) || common >> operation & 1;
+}
+
+INLINE void run_row(const instruction *step, const row r, ptrdiff_t columns) {
+    const vreal alpha = splat(step->alpha), beta = splat(step->beta);
+    const real root_8_over_pi = 1.5957691216057307118;
+    const ptrdiff_t end = columns * sizeof(real);
+    ptrdiff_t at = 0;
     switch (step->operation) {
+    case PD_MUL:
+        APPLY(PD_ADD, v)
+        APPLY(PD_RELU, where(v < 0, alpha * v, v))
+        APPLY(PD_CLIP, clamp(v, alpha, beta))
+        APPLY(PD_LINEAR, alpha * v + beta)
         APPLY(PD_ELU, where(v > 0, v, alpha * exponential_minus_one(at_most(v, splat(0)))))
-        APPLY(PD_POW, alpha * power(v, beta))
+        APPLY(PD_POW, alpha * power(v, step->beta))
         APPLY(PD_SWISH, gated(v, -alpha * v))
         APPLY(PD_SOFT_RELU, softplus(alpha * v) / alpha)
         APPLY(PD_SQRT, FOR_REAL(sqrt)(v))
@@ -246,3 +288,17 @@ static void run_long(const pass *p, ptrdiff_t rows, ptrdiff_t columns) {
 }
 
 #undef APPLY
+
+/* Instructions that are `is_one_loop`. The results are reals. */
+static __attribute__((noinline)) void run_one_loop(const pass *p, ptrdiff_t rows, ptrdiff_t columns) {
+    const real nothing = -0.0;
+    const instruction last = p->end[-1];
+    const int has_operand = p->first->operation >= PD_ADD;
+    pd_matrix operand = has_operand ? p->first->operand : (pd_matrix){.data = (char *)&nothing};
+    row r = {p->to.data, p->from.data, NULL, operand.column_step ? -1 : 0, p->first->operation == PD_MUL};
+    for (; rows--; r.to += p->to.row_step, r.from += p->from.row_step, operand.data += operand.row_step) {
+        const vreal same = repeated(operand.data);
+        r.operand = r.varies ? operand.data : (const char *)&same;
+        run_row(&last, r, columns);
+    }
+}

@@ -6,7 +6,7 @@ Packed weights are [output channel][tap][input channel], one number to a unit.
 cimport cython
 from libc.string cimport memset
 
-from pdkit._native.api cimport PD_MAX_ROWS, ceil_div, pd_block, pd_tap, pd_tensor, pd_tile, round_up
+from pdkit._native.api cimport PD_MAX_ROWS, ceil_div, pd_tap, pd_tensor, pd_tile, round_up
 from pdkit.cpu.engine._driver cimport Call, Driver, Job, block_of, weights_tap
 from pdkit.cpu.engine._staging cimport Patch, Phase, lay_out_patch, patch_offset, stage_patch
 from pdkit.cpu.engine._tiling cimport even_share, odd_cache_lines
@@ -46,19 +46,6 @@ cdef class PlanarDriver(Driver):
         self.taps_at = self.reserve(<object> self.taps * (self.in_channels // self.channel_run) * sizeof(pd_tap))
         self.sums_at = self.reserve(<object> most_groups * self.out_channels * self.sums_bytes)
 
-    cdef Patch largest_patch(self) noexcept:
-        """That of the phase with the most taps along each axis."""
-        cdef Patch patch
-        cdef Phase phases[3]
-        cdef Py_ssize_t axis, index
-        for axis in range(3):
-            phases[axis] = self.phases[axis][0]
-            for index in range(self.phase_counts[axis]):
-                if self.phases[axis][index].taps > phases[axis].taps:
-                    phases[axis] = self.phases[axis][index]
-        lay_out_patch(&patch, phases, self.box)
-        return patch
-
     cdef void compute(self, const Call *call, const Job *job) noexcept nogil:
         cdef Patch patch
         cdef pd_tile tile
@@ -74,7 +61,9 @@ cdef class PlanarDriver(Driver):
         else:
             for h in range(height):
                 self.multiply(job, &tile, h * line_step, width)
-        self.deliver_lines(call, job, line_step)
+        cdef Py_ssize_t channel = job.first_part * self.out_channels, end = job.end_part * self.out_channels
+        self.deliver_planes(call, job, block_of(job.workspace + self.sums_at, self.sums_bytes, channel, end - channel,
+                                                width), line_step)
 
     cdef inline void stage_planes(self, const Call *call, const Job *job, const Patch *patch) noexcept nogil:
         cdef Py_ssize_t channel = job.first_part * self.in_channels
@@ -156,18 +145,3 @@ cdef class PlanarDriver(Driver):
                 block.accumulate = True
                 done += block.depth
             block.taps += block.tap_count
-
-    cdef inline void deliver_lines(self, const Call *call, const Job *job, Py_ssize_t line_step) noexcept nogil:
-        """The sums' lines lie as the patch's do, `line_step` pixels apart."""
-        cdef Py_ssize_t height = job.counts[1], width = job.counts[2], h
-        cdef Py_ssize_t channel = job.first_part * self.out_channels
-        cdef Py_ssize_t channels = (job.end_part - job.first_part) * self.out_channels
-        cdef pd_block block = block_of(job.workspace + self.sums_at, self.sums_bytes, channel, channels, width)
-        block.planar = True
-        if line_step == width:
-            block.pixels = height * width
-            self.deliver(call, job, block, 0, False)
-            return
-        for h in range(height):
-            self.deliver(call, job, block, h * width, False)
-            block.sums += line_step * self.unit

@@ -10,6 +10,7 @@ from pdkit._native import table
 from pdkit.cpu.convolution._depthwise import DepthwiseDriver
 from pdkit.cpu.convolution.base import UINT8, CpuConvolution, as_units
 from pdkit.cpu.convolution.counts import Counts
+from pdkit.cpu.convolution.planar import planar_cycles
 from pdkit.cpu.engine._packing import pack_panels
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
@@ -33,6 +34,8 @@ STAGED_CHANNELS = 64
 LARGE_KERNEL = 80
 # The most pixels of a line that the kernel takes at once.
 TILE_PIXELS = 8
+# With channels first, lines of this many pixels may run faster with those in the lanes.
+LONG_LINE = 48
 
 
 class ChannelWise(CpuConvolution):
@@ -45,6 +48,8 @@ class ChannelWise(CpuConvolution):
             )
         if math.prod(self.kernel) > LONGEST_PLAIN_SUM:
             self.require(not _has_long_sums(Counts(self)), "its kernel cannot take a long sum in blocks")
+        if self.has_rivals and not self.source.channels_last:
+            self.require(depthwise_cycles(Counts(self)) < math.inf, "pixels in the lanes cost less here")
         if name_of(self.source.dtype) == "bfloat16" and (widening := table.kernels("bf16")):
             kernels, source_type = widening, self.source.dtype
         sweep, staged = self.sweep(), source_type != self.source.dtype or not self.source.channels_last
@@ -102,7 +107,8 @@ def depthwise_cycles(c: Counts) -> float:
     if c.channels_last:
         return cycles + c.lines * per_line + 0.6 * c.pixels * c.groups
     staging = c.transposing_cycles(vectors) + 120.0 * c.source_lines / c.line.size * vectors
-    return cycles + c.lines * vectors * per_line + staging + 1.1 * c.pixels * c.groups * (c.column.phases > 1)
+    cycles += c.lines * vectors * per_line + staging + 2.2 * c.pixels * c.groups * (c.column.phases > 1)
+    return math.inf if c.column.outputs >= LONG_LINE and planar_cycles(c) < cycles else cycles
 
 
 class DepthwiseForward(ChannelWise, ConvolutionForward):

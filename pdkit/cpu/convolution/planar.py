@@ -5,6 +5,7 @@ import math
 from pdkit._arrays.dtypes import name_of
 from pdkit._arrays.intake import Array
 from pdkit.cpu.convolution._planar import PlanarDriver
+from pdkit.cpu.convolution._single import SingleDriver
 from pdkit.cpu.convolution.base import CpuConvolution, as_units
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.direct import direct_cycles
@@ -13,6 +14,7 @@ from pdkit.cpu.convolution.winograd.costs import winograd_cycles
 from pdkit.cpu.engine.blocking import (
     CACHED_BYTES,
     LONGEST_JOB,
+    LONGEST_PLAIN_SUM,
     Blocking,
     balance,
     box_count,
@@ -52,7 +54,7 @@ class Planar(CpuConvolution):
         most = max(budget // (pixel_bytes * box[1] * box[2]), 1)
         groups = fewest * share_parts(self.groups // fewest, copies * box_count(counts, box), workers, most)
         box = balance(counts, box, copies * (self.groups // groups), workers, 64)
-        driver = PlanarDriver(
+        driver = (SingleDriver if _is_single(inputs, outputs, sweep.taps, self.is_integer) else PlanarDriver)(
             self, sweep, kernels, self.accumulator_dtype, Blocking(box, self.groups, groups, False, workers)
         )
         self._layout = self.add_driver(driver, name_of(self.accumulator_dtype))
@@ -63,6 +65,11 @@ class Planar(CpuConvolution):
         return self._layout, packed
 
 
+def _is_single(inputs: float, outputs: float, taps: float, is_integer: bool) -> bool:
+    """Whether the driver for one channel can run it, which does not sum in blocks."""
+    return inputs == outputs == 1 and taps <= LONGEST_PLAIN_SUM and not is_integer
+
+
 def planar_cycles(c: Counts) -> float:
     if c.outputs >= c.lanes:
         return math.inf
@@ -71,7 +78,8 @@ def planar_cycles(c: Counts) -> float:
     pitch = column.outputs + (column.taps - 1) * column.dilation / (column.stride * column.phases)
     line_vectors = c.vectors(column.outputs)
     vectors = min(c.line.outputs * line_vectors, c.vectors(pitch * c.line.outputs))
-    per_tap = vectors * inputs * (1.1 + 0.7 * c.outputs) + 30.0 * math.ceil(c.inputs / 16)
+    per_vector = 0.85 if _is_single(c.inputs, c.outputs, c.taps, c.is_integer) else 1.1 + 0.7 * c.outputs
+    per_tap = vectors * inputs * per_vector + 30.0 * math.ceil(c.inputs / 16)
     cycles = c.slices * (c.taps / c.phases * per_tap + 550.0 + 13.0 * inputs) + 4.0 * c.packed_taps * c.outputs
     cycles += 0.35 * c.patch_pixels * inputs + c.lines * (80.0 + 17.0 * outputs * line_vectors)
     copied_lines, source = c.source_lines * min(column.stride, column.taps), c.source_lines * c.source_width * inputs
@@ -82,7 +90,7 @@ def planar_cycles(c: Counts) -> float:
     if c.channels_last and outputs > 1:
         cycles += 35.0 * c.lines * line_vectors * c.vectors(outputs) + 0.5 * c.pixels * outputs
     elif column.phases > 1:
-        cycles += 1.6 * c.pixels * outputs
+        cycles += 1.2 * c.pixels * outputs
     return cycles if cycles < direct_cycles(c) and cycles < winograd_cycles(c) else math.inf
 
 

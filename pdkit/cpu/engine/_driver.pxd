@@ -3,7 +3,7 @@ from libc.string cimport memset
 from pdkit._native.api cimport pd_block, pd_channels, pd_epilogue, pd_kernels, pd_tensor, pd_type
 from pdkit._native.entry cimport Booking, Entry, tensor_of
 from pdkit._native.epilogue cimport BoundEpilogue
-from pdkit.cpu.engine._staging cimport Phase, Source
+from pdkit.cpu.engine._staging cimport Patch, Phase, Source
 
 
 # One call's addresses.
@@ -58,6 +58,7 @@ cdef class Driver:
     cdef Py_ssize_t reserve(self, nbytes) except -1
     cdef int reserve_window(self, Py_ssize_t pitch) except -1
     cdef int reserve_padding(self, Py_ssize_t nbytes) except -1
+    cdef Patch largest_patch(self) noexcept
     cdef bint find_job(self, Job *job, Py_ssize_t number, Py_ssize_t previous) noexcept nogil
     cdef pd_tensor window(self, const Call *call, const Job *job, Py_ssize_t channel,
                           Py_ssize_t channels) noexcept nogil
@@ -65,6 +66,8 @@ cdef class Driver:
                          Py_ssize_t w) noexcept nogil
     cdef void deliver(self, const Call *call, const Job *job, pd_block block, Py_ssize_t first_pixel,
                       bint finished) noexcept nogil
+    cdef void deliver_planes(self, const Call *call, const Job *job, pd_block block,
+                             Py_ssize_t line_step) noexcept nogil
     cdef void start(self, const Call *call, char *workspace) noexcept nogil
     cdef void compute(self, const Call *call, const Job *job) noexcept nogil
 

@@ -11,7 +11,7 @@ from pdkit._native.epilogue cimport zeros
 from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 from pdkit.cpu.engine._borders cimport Mode
-from pdkit.cpu.engine._staging cimport Border, Span, clipped_span, is_inside, stage, window_of
+from pdkit.cpu.engine._staging cimport Border, Span, clipped_span, is_inside, lay_out_patch, stage, window_of
 
 from pdkit.cpu.engine.blocking import is_streamed
 from pdkit.primitives.convolution.padding_modes import PADDING_MODES
@@ -115,6 +115,19 @@ cdef class Driver:
         self.padding_at, self.padding_bytes = self.reserve(nbytes + WINDOW_SLACK), nbytes + WINDOW_SLACK
         return 0
 
+    cdef Patch largest_patch(self) noexcept:
+        """That of the phase with the most taps along each axis."""
+        cdef Patch patch
+        cdef Phase phases[3]
+        cdef Py_ssize_t axis, index
+        for axis in range(3):
+            phases[axis] = self.phases[axis][0]
+            for index in range(self.phase_counts[axis]):
+                if self.phases[axis][index].taps > phases[axis].taps:
+                    phases[axis] = self.phases[axis][index]
+        lay_out_patch(&patch, phases, self.box)
+        return patch
+
     def book(self, scratchpad, name):
         scratchpad.book(name, (self.workers, self.workspace_bytes or CACHE_LINE))
         self.region = scratchpad.region(name)
@@ -197,6 +210,19 @@ cdef class Driver:
                 self.source.kernels.finish(&call.epilogue, &block)
             block.sums += block.pixels * (self.unit if block.planar else block.row_step)
             pixel += block.pixels
+
+    cdef void deliver_planes(self, const Call *call, const Job *job, pd_block block,
+                             Py_ssize_t line_step) noexcept nogil:
+        """Store a box's sums, which have a plane for each channel. Their lines lie `line_step` pixels apart."""
+        cdef Py_ssize_t height = job.counts[1], width = job.counts[2], h
+        block.planar = True
+        if line_step == width:
+            block.pixels = height * width
+            self.deliver(call, job, block, 0, False)
+            return
+        for h in range(height):
+            self.deliver(call, job, block, h * width, False)
+            block.sums += line_step * self.unit
 
     cdef void start(self, const Call *call, char *workspace) noexcept nogil:
         """Before a thread's first job."""

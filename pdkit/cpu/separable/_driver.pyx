@@ -16,26 +16,9 @@ from pdkit._native.parallel cimport run_jobs
 from pdkit._native.table cimport Kernels
 from pdkit.cpu.engine._borders cimport Mode, border_source
 from pdkit.cpu.engine._tiling cimport CACHE_LINE, odd_cache_lines
+from pdkit.cpu.separable._kernels cimport PD_PASS_OUTPUTS, pd_filter_pass, pd_separable_kernels
 
 cnp.import_array()
-
-
-cdef extern from "kernels/families/separable.h" nogil:
-    enum:
-        PD_PASS_OUTPUTS
-
-    ctypedef struct pd_filter_pass:
-        const char **rows
-        pd_type type
-        Py_ssize_t offset, step
-        const char *weights
-        Py_ssize_t taps
-        double constant, divisor, low, period
-        char *out
-        Py_ssize_t out_step, outputs, columns
-
-    ctypedef struct pd_separable_kernels:
-        void (*run)(const pd_filter_pass *) noexcept nogil
 
 PASS_OUTPUTS = PD_PASS_OUTPUTS
 

@@ -197,14 +197,13 @@ static void raise_grades(uint8_t *restrict grades, const char *restrict reals, p
 }
 
 static void spread_grades(uint8_t *grades, ptrdiff_t count, ptrdiff_t distance) {
+    typedef VECTOR_OF(uint8_t) vgrades;
     /* Each grade is read before it is written, so whole vectors may go at once. */
     ptrdiff_t n = 0;
     for (; n + VECTOR_BYTES + distance <= count; n += VECTOR_BYTES) {
-        uint8_t own[VECTOR_BYTES], ahead[VECTOR_BYTES];
-        memcpy(own, grades + n, VECTOR_BYTES), memcpy(ahead, grades + n + distance, VECTOR_BYTES);
-#pragma GCC unroll 1
-        for (int lane = 0; lane < VECTOR_BYTES; lane++) own[lane] = ahead[lane] > own[lane] ? ahead[lane] : own[lane];
-        memcpy(grades + n, own, VECTOR_BYTES);
+        const vgrades own = (vgrades)load(grades + n), ahead = (vgrades)load(grades + n + distance);
+        const vgrades is_higher = (vgrades)(ahead > own);
+        store(grades + n, (vreal)((ahead & is_higher) | (own & ~is_higher)));
     }
     for (; n + distance < count; n++) grades[n] = grades[n + distance] > grades[n] ? grades[n + distance] : grades[n];
 }

@@ -88,4 +88,53 @@ static void run(const pd_filter_pass *p) {
     filter_typed(*p, GATHERED);
 }
 
-const pd_separable_kernels BUILD_OF(separable) = {run};
+/* The taps of one row, for outputs `first` to before `end`. */
+INLINE void add_line(vreal sums[][MOST_VECTORS], const char *row, const real *weights, const ptrdiff_t *shifts,
+                     ptrdiff_t width, int first, int end, const int outputs, const int vectors, ptrdiff_t lanes) {
+    for (ptrdiff_t k = 0; k < width; k++) {
+        vreal values[MOST_VECTORS];
+        UNROLLED(v, vectors) values[v] = load_reals(row + shifts[k] + v * VECTOR_BYTES, lanes);
+        UNROLLED(r, outputs)
+            if (first <= r && r < end)
+                UNROLLED(v, vectors) sums[r][v] = multiply_add(splat(weights[k - r * width]), values[v], sums[r][v]);
+    }
+}
+
+/* With several outputs, there are at least as many taps less one, so the rows that only some outputs meet come first
+   and last. */
+INLINE void dense_tile(const pd_filter_pass *p, const ptrdiff_t *shifts, ptrdiff_t width, const int outputs,
+                       const int vectors, ptrdiff_t column, ptrdiff_t lanes) {
+    const ptrdiff_t offset = p->offset + column * sizeof(real);
+    const real *weights = (const real *)p->weights;
+    const char *const *row = p->rows;
+    vreal sums[PD_PASS_OUTPUTS][MOST_VECTORS];
+    UNROLLED(r, outputs)
+        UNROLLED(v, vectors) sums[r][v] = splat(0);
+#define ADD_LINE(first, end)                                                                                           \
+    add_line(sums, *row++ + offset, weights, shifts, width, first, end, outputs, vectors, lanes), weights += width
+    UNROLLED(n, outputs - 1) ADD_LINE(0, n + 1);
+    while (row < p->rows + p->taps) ADD_LINE(0, outputs);
+    UNROLLED(n, outputs - 1) ADD_LINE(n + 1, outputs);
+    UNROLLED(r, outputs)
+        UNROLLED(v, vectors)
+            store_reals(p->out + r * p->out_step + (column + v * LANES) * sizeof(real), sums[r][v], lanes);
+}
+
+INLINE void dense_rows(const pd_filter_pass *p, const ptrdiff_t *shifts, ptrdiff_t width, const int outputs) {
+    const int vectors = smaller(SUMS / outputs, MOST_VECTORS);
+    ptrdiff_t column = 0;
+    for (; column + vectors * LANES <= p->columns; column += vectors * LANES)
+        dense_tile(p, shifts, width, outputs, vectors, column, LANES);
+    for (; outputs == 1 && column + 3 * LANES <= p->columns; column += 3 * LANES)
+        dense_tile(p, shifts, width, 1, 3, column, LANES);
+    for (; column < p->columns; column += LANES) dense_tile(p, shifts, width, outputs, 1, column, p->columns - column);
+}
+
+static void run_dense(const pd_filter_pass *pass, const ptrdiff_t *shifts, ptrdiff_t width) {
+    pd_filter_pass p = *pass;
+    if (p.outputs == PD_PASS_OUTPUTS && p.taps >= PD_PASS_OUTPUTS - 1)
+        return dense_rows(&p, shifts, width, PD_PASS_OUTPUTS);
+    for (; p.outputs--; p.rows++, p.out += p.out_step) dense_rows(&p, shifts, width, 1);
+}
+
+const pd_separable_kernels BUILD_OF(separable) = {run, run_dense};

@@ -1,4 +1,4 @@
-/* One pass of a separable filter. api.h has the terms. */
+/* Filters of one channel: a pass of a separable one, or the whole of a dense one. api.h has the terms. */
 #pragma once
 #include "../api.h"
 
@@ -24,6 +24,9 @@ typedef struct {
     ptrdiff_t out_step, outputs, columns;
 } pd_filter_pass;
 
+/* `run_dense` takes dense reals, with none of the rows null, and neither divides nor rounds. Each of its taps is a line
+   of `width` weights, and weight k reads its row `shifts[k]` bytes further on. */
 typedef struct {
     void (*run)(const pd_filter_pass *pass);
+    void (*run_dense)(const pd_filter_pass *pass, const ptrdiff_t *shifts, ptrdiff_t width);
 } pd_separable_kernels;
