@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
-from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, INT32, DType, name_of
+from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, INT32, name_of
 from pdkit._arrays.intake import Array
 from pdkit._framework import packed as packing
 from pdkit._framework.context import Context
 from pdkit._framework.description import epilogue_of
-from pdkit._framework.epilogue import Epilogue
+from pdkit._framework.epilogue import Epilogue, real_kernels
 from pdkit._framework.native import NativeImplementation
 from pdkit._native import buffers, table
 from pdkit._native.entry import Arguments, Entry
@@ -108,12 +108,6 @@ class CpuConvolution(NativeImplementation, DataConvolution):
     def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
         packed = packing.own_packed(self, ctx.packed, self.drivers)
         return DriverEntry(self.drivers[packed.key], arguments, ctx, packed.data)
-
-
-def real_kernels(accumulator: DType) -> table.Kernels:
-    kernels = table.kernels("f64" if accumulator == FLOAT64 else "f32")
-    assert kernels is not None  # every instruction set has both
-    return kernels
 
 
 def as_units(weights: Array) -> Array:

@@ -6,12 +6,12 @@ from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
 from pdkit._framework.descriptor import described
+from pdkit._framework.epilogue import real_kernels
 from pdkit._framework.native import NativeImplementation
 from pdkit._framework.packed import PackedWeights, own_packed
 from pdkit._native import table
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._fused import FusedDriver, FusedEntry
-from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.depthwise import DepthwiseForward
 from pdkit.cpu.convolution.direct import DirectForward, Layout
 from pdkit.cpu.engine.blocking import (

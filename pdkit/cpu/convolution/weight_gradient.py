@@ -6,12 +6,12 @@ from typing import ClassVar, NamedTuple
 
 from pdkit._arrays.dtypes import FLOATS
 from pdkit._framework.context import Context
+from pdkit._framework.epilogue import real_kernels
 from pdkit._framework.native import NativeImplementation
 from pdkit._native import parallel, table
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._gradient_driver import GradientDriver, GradientEntry
 from pdkit.cpu.convolution._weight_gradient import DepthwiseGradientDriver, PlanarGradientDriver, TileGradientDriver
-from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.depthwise import TILE_PIXELS
 from pdkit.cpu.convolution.direct import waiting_factor

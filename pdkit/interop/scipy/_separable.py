@@ -13,8 +13,8 @@ import numpy as np
 
 from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType, is_integer, name_of
 from pdkit._arrays.intake import Array
+from pdkit._framework.epilogue import real_kernels
 from pdkit._native.entry import Arguments, Leeway
-from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.separable.passes import LONGEST_PASS, Pass, Wrapping, separable_entry
 from pdkit.interop.scipy import _correlation, _numbers
 from pdkit.interop.scipy._correlation import MOST_AXES, MOST_CHANNELS, Sliding

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from pdkit._arrays.dtypes import FLOAT64, INT32
+from pdkit._framework.epilogue import real_kernels
 from pdkit._native import table
 from pdkit.cpu.convolution import depthwise, direct, planar, subpixel, weight_gradient
-from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.contraction._costs import cycles_by_role
 from pdkit.cpu.convolution.contraction._terms import Role, Terms
 from pdkit.cpu.convolution.counts import Counts

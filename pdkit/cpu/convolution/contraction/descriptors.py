@@ -7,13 +7,13 @@ import numpy as np
 from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
-from pdkit._framework.epilogue import Epilogue
+from pdkit._framework.epilogue import Epilogue, real_kernels
 from pdkit._framework.native import NativeImplementation
 from pdkit._framework.packed import own_packed
 from pdkit._native import buffers
 from pdkit._native.entry import Arguments, Entry
 from pdkit._native.epilogue import BoundEpilogue
-from pdkit.cpu.convolution.base import UINT8, CpuConvolution, real_kernels
+from pdkit.cpu.convolution.base import UINT8, CpuConvolution
 from pdkit.cpu.convolution.contraction._driver import ContractionDriver, ContractionEntry
 from pdkit.cpu.convolution.contraction._sides import Side
 from pdkit.cpu.convolution.contraction._terms import Role, Terms

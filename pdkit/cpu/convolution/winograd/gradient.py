@@ -4,13 +4,14 @@ import functools
 import math
 
 from pdkit._framework.context import Context
+from pdkit._framework.epilogue import real_kernels
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._gradient_driver import GradientEntry
 from pdkit.cpu.convolution._weight_gradient import TileGradientDriver
-from pdkit.cpu.convolution.base import real_kernels
 from pdkit.cpu.convolution.weight_gradient import Blocks, Gradient, direct_blocks, direct_gradient_cycles
+from pdkit.cpu.convolution.winograd._data_costs import MOST_TILES
 from pdkit.cpu.convolution.winograd._gradient import WinogradGradientDriver
-from pdkit.cpu.convolution.winograd.costs import MOST_TILES, block_sizes, choose_scheme
+from pdkit.cpu.convolution.winograd.costs import block_sizes, choose_scheme
 from pdkit.cpu.convolution.winograd.implementation import (
     input_runs,
     run_length,

@@ -10,8 +10,9 @@ from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cpu.convolution.base import CpuConvolution
 from pdkit.cpu.convolution.direct import direct_cycles
+from pdkit.cpu.convolution.winograd._data_costs import FEWEST_TILES, MOST_TILES
 from pdkit.cpu.convolution.winograd._driver import WinogradDriver
-from pdkit.cpu.convolution.winograd.costs import FEWEST_TILES, MOST_TILES, choose_scheme
+from pdkit.cpu.convolution.winograd.costs import choose_scheme
 from pdkit.cpu.convolution.winograd.schemes import Scheme
 from pdkit.cpu.engine._packing import pack_panels
 from pdkit.cpu.engine.blocking import (
