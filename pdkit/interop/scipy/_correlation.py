@@ -41,7 +41,8 @@ class Sliding(NamedTuple):
     def padded(self, x: Array) -> Array:
         """A copy of the data with its padding."""
         pairs = [self.padding.get(axis, (0, 0)) for axis in range(x.ndim)]
-        how = {"constant_values": self.fill} if self.mode == "zeros" else {"mode": NUMPY_MODES[self.mode]}
+        fill = np.asarray(self.fill, x.dtype)  # or Python's integers would be padded with NumPy's, which overflow
+        how: Any = {"constant_values": fill} if self.mode == "zeros" else {"mode": NUMPY_MODES[self.mode]}
         whole: Array = np.pad(x, [(max(before, 0), max(after, 0)) for before, after in pairs], **how)
         return whole[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)]
 

@@ -45,7 +45,7 @@ def gaussian(axis: int, sigma: Any, order: Any, mode: Any, truncate: Any, radius
     positions, variance = np.arange(-int(reach), int(reach) + 1), sigma * sigma
     bell = np.exp(positions**2 * (-0.5 / variance), dtype=FLOAT64)
     earlier, weights = 0, bell / bell.sum()
-    for degree in range(order):
+    for degree in range(order or 0):  # SciPy takes 0.0 too, but no other float
         earlier, weights = weights, (positions * weights - degree * earlier) / variance
     return centred(axis, weights, mode)
 
@@ -54,7 +54,8 @@ def uniform(axis: int, size: Any, mode: Any, origin: Any, x: Array) -> Line:
     """It adds first and divides once, so that the mean of equal values is exact."""
     if size < 1:
         raise RuntimeError(f"size must be 1 or more, not {size}")
-    before, taps = arguments.padding_before(size, operator.index(origin)), operator.index(size)
+    taps = operator.index(size)
+    before = arguments.padding_before(taps, operator.index(origin))
     weight = 1.0 if is_integer(x.dtype) else 0.5 ** taps.bit_length()  # which keeps a sum of floats in range
     return Line(axis, np.full(taps, weight), before, mode, taps * weight)
 

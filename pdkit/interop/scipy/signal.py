@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pdkit._arguments import is_one_of
-from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType, is_integer
+from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType
 from pdkit._arrays.intake import Array
 from pdkit.errors import InvalidArgument
 from pdkit.interop.scipy import _resampling
@@ -62,6 +62,8 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
         if method == "fft":
             return np.empty(0, dtype)
         raise InvalidArgument(f"in1 and in2 have {a.size} and {b.size} values, and need at least one each")
+    if a.ndim > 1 and ((dtype.kind == "b" and method != "fft") or (dtype == np.float16 and method == "direct")):
+        raise InvalidArgument(f"{dtype} arrays of {a.ndim} axes need method='fft', or another type")
     return convolved(a, b, stretches, dtype, _ALGORITHMS[method])
 
 
@@ -180,7 +182,7 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Any = 
             b = b.take([(b.shape[axis] - 1) // 2], axis)
     if not axes:
         return a * b
-    dtype = np.result_type(*(FLOAT64 if is_integer(each.dtype) else each.dtype for each in (a, b)), FLOAT32)
+    dtype = np.result_type(*(FLOAT64 if each.dtype.kind in "biuO" else each.dtype for each in (a, b)), FLOAT32)
     return convolved(a, b, stretches_for(mode, a.shape, b.shape, axes), dtype)
 
 

@@ -166,6 +166,22 @@ def test_a_mapped_volume_is_filtered_with_no_copy(tmp_path, dtype, order):
     assert_close(got, ndimage.gaussian_filter(np.ascontiguousarray(x), 2), 1e-6)
 
 
+def test_numbers_may_come_in_any_type_that_scipy_takes():
+    x = np.arange(30.0).reshape(5, 6) ** 2
+    assert_same(ndimage.gaussian_filter(x, 1, order=np.zeros(2)), ndimage.gaussian_filter(x, 1))
+    assert_same(ndimage.uniform_filter1d(x, np.uint8(4)), ndimage.uniform_filter1d(x, 4))
+    assert_same(signal.fftconvolve(x.astype(object), x), signal.fftconvolve(x, x))
+    assert signal.convolve([2**70, 1], [3, 2**65]).tolist() == [3 * 2**70, 2**135 + 3, 2**65]
+
+
+@pytest.mark.parametrize(("dtype", "method"), [(bool, "auto"), (bool, "direct"), (np.float16, "direct")])
+def test_types_that_scipy_convolves_only_as_lines(dtype, method):
+    x = np.ones((3, 3), dtype)
+    assert signal.convolve(x[0], x[0], method=method).all() and signal.convolve(x, x, method="fft").all()
+    with pytest.raises(pdkit.InvalidArgument, match="need method='fft'"):
+        signal.convolve(x, x, method=method)
+
+
 def test_scipy_is_never_imported():
     call = "from pdkit.interop.scipy import ndimage, signal; ndimage.laplace([1.0]); signal.convolve([1], [2])"
     assert succeeds(f"import sys; {call}; print('scipy' in sys.modules)").strip() == "False"
