@@ -9,7 +9,7 @@ from pdkit._arrays.dtypes import FLOAT32, FLOAT64, DType, is_integer, name_of
 from pdkit._arrays.intake import Array
 from pdkit.errors import InvalidArgument
 from pdkit.interop.scipy import _numbers
-from pdkit.interop.scipy._correlation import Sliding, correlate, correlate_tap_by_tap, is_finite
+from pdkit.interop.scipy._correlation import MOST_AXES, Sliding, correlate, correlate_tap_by_tap, is_finite
 from pdkit.memory import Dims
 
 MODES = ("full", "same", "valid")
@@ -39,8 +39,11 @@ def stretches_for(mode: str, first: Dims, second: Dims, axes: Collection[int]) -
 
 
 def _as_data_and_kernel(a: Array, b: Array, axes: Collection[int]) -> tuple[Array, Array]:
-    """The kernel is the shorter, unless only that one has NaN or infinity, which padding would spread."""
+    """The kernel is the shorter, unless it has too many axes, or alone has NaN or infinity for padding to spread."""
     longer, shorter = sorted((a, b), key=lambda array: -np.prod([array.shape[axis] for axis in axes]))
+    longer_fits, shorter_fits = (sum(each.shape[axis] > 1 for axis in axes) <= MOST_AXES for each in (longer, shorter))
+    if longer_fits != shorter_fits:
+        return (shorter, longer) if longer_fits else (longer, shorter)
     return (shorter, longer) if not is_finite(shorter) and is_finite(longer) else (longer, shorter)
 
 
@@ -52,6 +55,10 @@ def convolved(
         return np.zeros([max(count, 0) for _, count in stretches.values()], dtype)
     x, kernel = _as_data_and_kernel(a, b, stretches) if mode == "zeros" and fill == 0 else (a, b)
     w = np.flip(kernel, tuple(stretches))
+    # Along a single tap the data is only cropped. Doing so here saves one of the few axes that `conv` has.
+    crops = {axis: slice(start, start + count) for axis, (start, count) in stretches.items() if w.shape[axis] == 1}
+    x = x[tuple(crops.get(axis, slice(None)) for axis in range(x.ndim))]
+    stretches = stretches | {axis: (0, x.shape[axis]) for axis in crops}
     padding = {
         axis: (w.shape[axis] - 1 - start, start + count - x.shape[axis]) for axis, (start, count) in stretches.items()
     }

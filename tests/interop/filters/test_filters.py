@@ -182,6 +182,18 @@ def test_types_that_scipy_convolves_only_as_lines(dtype, method):
         signal.convolve(x, x, method=method)
 
 
+@pytest.mark.parametrize("mode", ["full", "same"])
+@pytest.mark.parametrize("size", [2, 5])
+def test_either_array_may_be_the_one_with_few_axes(mode, size):
+    many, few = np.arange(size**4).reshape((size,) * 4), np.arange(81).reshape(9, 9, 1, 1)
+    full = np.zeros((size + 8, size + 8, size, size), int)
+    for row, column in np.ndindex(9, 9):
+        full[row : row + size, column : column + size] += many * few[row, column]
+    for a, b in (many, few), (few, many):
+        middle = tuple(slice((taps - 1) // 2, (taps - 1) // 2 + n) for n, taps in zip(a.shape, b.shape, strict=True))
+        assert_same(signal.convolve(a, b, mode), full if mode == "full" else full[middle])
+
+
 def test_scipy_is_never_imported():
     call = "from pdkit.interop.scipy import ndimage, signal; ndimage.laplace([1.0]); signal.convolve([1], [2])"
     assert succeeds(f"import sys; {call}; print('scipy' in sys.modules)").strip() == "False"
