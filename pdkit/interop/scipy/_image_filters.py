@@ -110,7 +110,11 @@ def with_any_weights(
 def kernel_sums(x: Array, w: Array, stored: DType, sliding: Sliding) -> Array:
     """For real data that is not empty. They are floats, good enough for the type that they will be stored in."""
     w = np.where(np.abs(w) > NEGLIGIBLE_WEIGHT, w, 0)
-    if is_integer(x.dtype) and _numbers.are_whole(w, sliding.fill):
-        return _numbers.correlate_integers(x, w, sliding, _numbers.largest_sum(x, w, sliding.fill))
+    if is_integer(x.dtype):
+        denominator = _numbers.binary_denominator(w, sliding.fill) if is_integer(stored) else 1
+        whole = w * denominator
+        if _numbers.are_whole(whole, sliding.fill):
+            sums = _numbers.correlate_integers(x, whole, sliding, _numbers.largest_sum(x, whole, sliding.fill))
+            return sums if denominator == 1 else np.divide(sums, denominator, out=sums)
     real = working_type(x.dtype, stored, w, sliding.fill)
     return correlate_nonzero_taps(x.astype(real, copy=False), nudged(w, real, stored).astype(real), sliding)

@@ -1,5 +1,6 @@
 """Integers and complex numbers, by way of the real floating-point types that convolution has."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from pdkit.interop.scipy._correlation import Sliding, correlate
 EXACT_IN_FLOAT32, EXACT_IN_FLOAT64, EXACT_BY_TRANSFORM = 2**22, 2**53, 2**44
 # A kernel with fewer taps gains less from a transform than it loses by float64.
 SHORT_KERNEL = 128
+# Weights such as 1/4 and 3/16 are made whole, up to this denominator, so that their sums of integers are exact too.
+LARGEST_DENOMINATOR = 2**16
 
 # Takes real data, real weights and a real fill.
 RealFilter = Callable[[Array, Array, Any], Array]
@@ -27,6 +30,14 @@ def largest_magnitude(integers: Array) -> int:
 
 def are_whole(*values: Any) -> bool:
     return all(np.isfinite(each).all() and (np.trunc(each) == each).all() for each in values)
+
+
+def binary_denominator(weights: Array, fill: float) -> float:
+    """The smallest power of two that makes the weights whole. It is 1 if none does, or if the fill is not whole."""
+    if not (np.abs(weights).max() < LARGEST_DENOMINATOR and are_whole(weights * LARGEST_DENOMINATOR, fill)):
+        return 1
+    bits = int(np.bitwise_or.reduce((weights * LARGEST_DENOMINATOR).astype(np.int64), axis=None))
+    return LARGEST_DENOMINATOR / math.gcd(bits, LARGEST_DENOMINATOR)
 
 
 def largest_sum(x: Array, w: Array, fill: Any) -> float:

@@ -53,8 +53,15 @@ def nudged(weights: Array, real: DType, out: DType) -> Array:
     return weights * NUDGE if is_truncated else weights
 
 
+def _with_whole_weights(each: Pass) -> Pass:
+    denominator = _numbers.binary_denominator(each.weights, each.constant)
+    return each._replace(weights=each.weights * denominator, divisor=each.divisor * denominator)
+
+
 def run_steps(x: Array, out: Array, steps: Sequence[Step]) -> None:
     """For real arrays that are not empty. Each pass rounds as if its result were stored in ``out``."""
+    if is_integer(x.dtype) and is_integer(out.dtype):
+        steps = [Step(axis, _with_whole_weights(each)) for axis, each in steps]
     real = max(working_type(x.dtype, out.dtype, step.filter.weights, step.filter.constant) for step in steps)
     steps = [Step(axis, each._replace(weights=nudged(each.weights, real, out.dtype))) for axis, each in steps]
     # A negative value wraps to one that float64 must round, so SciPy's results need each pass to be stored.

@@ -194,6 +194,15 @@ def test_either_array_may_be_the_one_with_few_axes(mode, size):
         assert_same(signal.convolve(a, b, mode), full if mode == "full" else full[middle])
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i4"])
+@pytest.mark.parametrize("numerators", [[-512, 0, 512], [-256, 1536, -256], [1] * 1024], ids=len)
+def test_binary_fractions_of_integers_are_exact(dtype, numerators):
+    x = np.r_[np.random.default_rng(0).integers(0, 256, 9000), np.full(9000, 200)].astype(dtype)
+    wanted = (np.correlate(x.astype(int), numerators, "same") / 1024).astype(np.int16)
+    for function in ndimage.correlate, ndimage.correlate1d:
+        assert_same(function(x, np.divide(numerators, 1024), output=np.int16, mode="constant"), wanted)
+
+
 def test_scipy_is_never_imported():
     call = "from pdkit.interop.scipy import ndimage, signal; ndimage.laplace([1.0]); signal.convolve([1], [2])"
     assert succeeds(f"import sys; {call}; print('scipy' in sys.modules)").strip() == "False"
