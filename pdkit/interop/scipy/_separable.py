@@ -36,7 +36,8 @@ class Step(NamedTuple):
 def working_type(x: DType, out: DType, weights: Array, fill: float) -> DType:
     """float32 where that is as good as the result's type needs."""
     sizes = np.abs(weights)
-    gain, smallest = float(sizes.sum()), float(sizes.max())
+    # A weight that float32 rounds to 0 would turn infinity into NaN.
+    gain, smallest = float(sizes.sum()), float(sizes.min(initial=1, where=sizes > 0))
     if not all(value == 0 or 1e-30 < value < 1e30 for value in (gain, smallest, abs(fill))):
         return FLOAT64
     if not is_integer(out):

@@ -203,6 +203,12 @@ def test_binary_fractions_of_integers_are_exact(dtype, numerators):
         assert_same(function(x, np.divide(numerators, 1024), output=np.int16, mode="constant"), wanted)
 
 
+def test_tiny_weights_keep_infinity():
+    x = np.ones(30, np.float32)
+    x[15] = np.inf
+    assert np.isposinf(ndimage.gaussian_filter(x, 0.3, radius=6)[9:22]).all()
+
+
 def test_scipy_is_never_imported():
     call = "from pdkit.interop.scipy import ndimage, signal; ndimage.laplace([1.0]); signal.convolve([1], [2])"
     assert succeeds(f"import sys; {call}; print('scipy' in sys.modules)").strip() == "False"
