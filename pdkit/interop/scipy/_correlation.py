@@ -10,6 +10,7 @@ import numpy as np
 from pdkit._arrays.intake import Array
 from pdkit._framework import dispatch
 from pdkit._framework.options import Options
+from pdkit.cpu.convolution.fft.descriptors import FEWEST_TAPS
 from pdkit.errors import InvalidArgument
 from pdkit.memory import Dims
 from pdkit.primitives.convolution.forward import ConvolutionForward
@@ -131,17 +132,29 @@ def is_finite(x: Array) -> bool:
         return x.dtype.kind not in "fc" or bool(np.isfinite(x.sum()))
 
 
+def _with_exact_zeros(x: Array, w: Array, sliding: Sliding) -> Array:
+    """An FFT leaves noise over a kernel's whole box, which would put squares in ``convolve(mask, disc) > 0``."""
+    result = correlate(x, w, sliding)
+    # Too few zeros cannot fill a window, even where a corner mirrors them along every axis.
+    if w.size >= FEWEST_TAPS and np.count_nonzero(x == 0) * 2**MOST_AXES >= np.count_nonzero(w):
+        marks = sliding._replace(fill=float(sliding.fill != 0))
+        result[correlate((x != 0).astype(x.dtype), (w != 0).astype(x.dtype), marks) < 0.5] = 0
+    return result
+
+
 def correlate_nonzero_taps(x: Array, w: Array, sliding: Sliding) -> Array:
-    """As ``correlate``, but NaN and infinity have no effect under a weight of 0."""
-    if w.all() or (is_finite(x) and math.isfinite(sliding.fill)):
+    """As ``correlate``, but under a weight of 0, NaN and infinity have no effect, and no value breaks a silence."""
+    if w.all():
         return correlate(x, w, sliding)
+    if is_finite(x) and math.isfinite(sliding.fill):
+        return _with_exact_zeros(x, w, sliding)
 
     def meets(is_wild: Callable[[Any], Any], taps: Array) -> Array:
         marks = sliding._replace(fill=float(is_wild(sliding.fill)))
         return correlate(is_wild(x).astype(x.dtype), taps.astype(x.dtype), marks) > 0.5
 
     tame = sliding._replace(fill=sliding.fill if math.isfinite(sliding.fill) else 0)
-    result = correlate(np.where(np.isfinite(x), x, 0), w, tame)
+    result = _with_exact_zeros(np.where(np.isfinite(x), x, 0), w, tame)
     if np.isinf(x).any() or math.isinf(sliding.fill):
         with np.errstate(invalid="ignore"):
             result[meets(np.isposinf, w > 0) | meets(np.isneginf, w < 0)] += np.inf

@@ -209,6 +209,16 @@ def test_tiny_weights_keep_infinity():
     assert np.isposinf(ndimage.gaussian_filter(x, 0.3, radius=6)[9:22]).all()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("radius", [1, 2, 3, 15])
+@pytest.mark.parametrize("keywords", [{}, {"mode": "constant", "cval": 1}])
+def test_a_disc_dilates_a_mask_to_discs(dtype, radius, keywords):
+    rows, columns = np.mgrid[-radius : radius + 1, -radius : radius + 1]
+    disc, mask = rows**2 + columns**2 <= radius**2, np.random.default_rng(0).random((400, 400)) < 0.0005
+    counts = ndimage.convolve(mask, disc, output=int, **keywords)
+    assert_same(ndimage.convolve(mask.astype(dtype), disc / disc.sum(), **keywords) != 0, counts != 0)
+
+
 def test_scipy_is_never_imported():
     call = "from pdkit.interop.scipy import ndimage, signal; ndimage.laplace([1.0]); signal.convolve([1], [2])"
     assert succeeds(f"import sys; {call}; print('scipy' in sys.modules)").strip() == "False"
