@@ -5,6 +5,7 @@ it, or if it is long enough for the FFT.
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -26,6 +27,8 @@ NATIVE_TYPES = ("float32", "float64", "uint8", "int8", "uint16", "int16")
 TRUNCATED_IN_FLOAT32 = 2**19
 # A few roundings of float32. Weights that sum to 1 are raised by this, or truncation would darken flat regions.
 NUDGE = 1 + 2**-21
+# The fewest values in a slab, which are enough for all threads.
+SLAB_VALUES = 2**22
 
 
 class Step(NamedTuple):
@@ -81,7 +84,7 @@ def run_steps(x: Array, out: Array, steps: Sequence[Step]) -> None:
         if is_convolution:
             _run_convolution(x, target, stage[0], real)
         else:
-            _run_together(x, target, stage, real)
+            _run_in_slabs(x, target, stage, real)
         x = target
 
 
@@ -150,6 +153,27 @@ def _wrapping(dtype: DType) -> Wrapping:
         return Wrapping()
     period = 2.0 ** (8 * dtype.itemsize)
     return Wrapping(-period / 2 * (dtype.kind == "i"), period if dtype.itemsize < 8 else math.inf)
+
+
+def _run_in_slabs(x: Array, out: Array, steps: Sequence[Step], real: DType) -> None:
+    """Types that the driver lacks are converted a slab at a time, since whole copies take several times the memory."""
+    axis = int(np.argmax(x.shape))
+    size, along = x.shape[axis], dict(steps).get(axis, Pass(np.ones(1), 0))
+    taps, earlier_axes = len(along.weights), (slice(None),) * axis
+    count = min(x.size // SLAB_VALUES, size // (2 * taps))
+    if count < 2 or (_is_native(x) and _is_native(out)):
+        _run_together(x, out, steps, real)
+        return
+    for start, end in itertools.pairwise(size * number // count for number in range(count + 1)):
+        low, high = start - along.before, end + taps - 1 - along.before
+        if along.mode == "circular" and (low < 0 or high > size):
+            slab = x[(*earlier_axes, np.arange(low, high) % size)]
+        else:  # a slab at an end has all that its border is made from
+            low = max(low, 0)
+            slab = x[(*earlier_axes, slice(low, high))]
+        filtered = np.empty(slab.shape, out.dtype.newbyteorder("="))
+        _run_together(slab, filtered, steps, real)
+        out[(*earlier_axes, slice(start, end))] = filtered[(*earlier_axes, slice(start - low, end - low))]
 
 
 def _run_together(x: Array, out: Array, steps: Sequence[Step], real: DType) -> None:

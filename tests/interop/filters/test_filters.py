@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pdkit
-from pdkit.interop.scipy import ndimage, signal
+from pdkit.interop.scipy import _separable, ndimage, signal
 from pdkit.primitives.convolution.reference import ReferenceForward
 from tests.guarded import guarded
 from tests.support import assert_close, assert_same, registered, succeeds, tracing_memory, using_threads
@@ -217,6 +217,26 @@ def test_a_disc_dilates_a_mask_to_discs(dtype, radius, keywords):
     disc, mask = rows**2 + columns**2 <= radius**2, np.random.default_rng(0).random((400, 400)) < 0.0005
     counts = ndimage.convolve(mask, disc, output=int, **keywords)
     assert_same(ndimage.convolve(mask.astype(dtype), disc / disc.sum(), **keywords) != 0, counts != 0)
+
+
+@pytest.mark.parametrize("mode", NUMPY_MODES)
+@pytest.mark.parametrize("dtype", ["i4", ">u2", ">f4", bool])
+def test_slabs_join_up(monkeypatch, mode, dtype):
+    x = np.random.default_rng(0).integers(0, 100, (9, 101, 8)).astype(dtype)
+    calls = [((3, 6, 2), (0, -3, 0)), ((3, 6, 2), (1, 2, 0)), ((3, 1, 2), 0)]
+    whole = [ndimage.uniform_filter(x, sizes, None, mode, 7, origins) for sizes, origins in calls]
+    monkeypatch.setattr(_separable, "SLAB_VALUES", 1)
+    for (sizes, origins), wanted in zip(calls, whole, strict=True):
+        assert_same(ndimage.uniform_filter(x, sizes, None, mode, 7, origins), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["i4", ">f4"])
+def test_other_types_are_never_converted_whole(monkeypatch, dtype):
+    monkeypatch.setattr(_separable, "SLAB_VALUES", 2**14)
+    x = np.ones((40, 2000, 50), dtype)
+    with using_threads(2), tracing_memory() as traced:
+        ndimage.gaussian_filter(x, 1)
+        assert traced()[1] < 1.2 * x.nbytes
 
 
 def test_scipy_is_never_imported():
