@@ -177,7 +177,8 @@ def test_numbers_may_come_in_any_type_that_scipy_takes():
 @pytest.mark.parametrize(("dtype", "method"), [(bool, "auto"), (bool, "direct"), (np.float16, "direct")])
 def test_types_that_scipy_convolves_only_as_lines(dtype, method):
     x = np.ones((3, 3), dtype)
-    assert signal.convolve(x[0], x[0], method=method).all() and signal.convolve(x, x, method="fft").all()
+    assert signal.convolve(x[0], x[0], method=method).all()
+    assert signal.convolve(x, x, method="fft").all()
     with pytest.raises(pdkit.InvalidArgument, match="need method='fft'"):
         signal.convolve(x, x, method=method)
 
