@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, INT32, name_of
+from pdkit._arrays.dtypes import BYTES, FLOAT32, FLOAT64, FLOATS, INT32, DType, name_of
 from pdkit._arrays.intake import Array
 from pdkit._framework import packed as packing
 from pdkit._framework.context import Context
@@ -58,7 +58,7 @@ class CpuConvolution(NativeImplementation, DataConvolution):
         self.drivers = {}
         vars(self).update(
             is_integer=is_integer,
-            lane_kernels=table.kernels("words") if is_integer else real_kernels(self.accumulator_dtype),
+            lane_kernels=lane_kernels_for(self.accumulator_dtype),
             channels=(source.shape[1] // self.groups, self.result.shape[1] // self.groups),
             source_name=DATA_NAMES[self.direction][0],
             epilogue=epilogue_of(self),
@@ -108,6 +108,13 @@ class CpuConvolution(NativeImplementation, DataConvolution):
     def make_entry(self, ctx: Context, arguments: Arguments) -> Entry:
         packed = packing.own_packed(self, ctx.packed, self.drivers)
         return DriverEntry(self.drivers[packed.key], arguments, ctx, packed.data)
+
+
+def lane_kernels_for(accumulator: DType) -> table.Kernels:
+    """The build that every instruction set has for sums of this type."""
+    kernels = table.kernels("words") if accumulator == INT32 else real_kernels(accumulator)
+    assert kernels is not None
+    return kernels
 
 
 def as_units(weights: Array) -> Array:

@@ -6,12 +6,12 @@ from pdkit._arrays.dtypes import BYTES, FLOATS
 from pdkit._arrays.intake import Array
 from pdkit._framework.context import Context
 from pdkit._framework.descriptor import described
-from pdkit._framework.epilogue import real_kernels
 from pdkit._framework.native import NativeImplementation
 from pdkit._framework.packed import PackedWeights, own_packed
 from pdkit._native import table
 from pdkit._native.entry import Arguments, Entry
 from pdkit.cpu.convolution._fused import FusedDriver, FusedEntry
+from pdkit.cpu.convolution.base import lane_kernels_for
 from pdkit.cpu.convolution.depthwise import DepthwiseForward
 from pdkit.cpu.convolution.direct import DirectForward, Layout
 from pdkit.cpu.engine.blocking import (
@@ -118,7 +118,7 @@ class FusedDepthwiseForward(NativeImplementation, TwoStepForward):
         self.require(sweep.kernel[0] == 1 and depthwise.dst.shape[1] == shape[1], "bands need one 2-D filter a channel")
         self.require(max(sweep.steps) == 1 and min(shape) > 0, "the second convolution skips pixels")
 
-        kernels = real_kernels(self.accumulator_dtype)
+        kernels = lane_kernels_for(self.accumulator_dtype)
         self._panel_channels = panel_vectors(ceil_div(shape[1], kernels.lanes), kernels) * kernels.lanes
         self.require(shape[1] >= self._panel_channels, f"{shape[1]} channels do not fill a panel")
         workers = workers_for(depthwise.src.size / kernels.lanes * (self.src.shape[1] + sweep.taps))

@@ -46,7 +46,7 @@ def test_random_geometries_by_each_implementation(isa, mode):
         wanted = reference_conv(x, w, **options)
 
         def run(implementation, x=x, w=w, options=options):
-            algorithm = "fft" if "fft" in implementation.supports else "direct"
+            algorithm = next((name for name in ("fft", "winograd") if name in implementation.supports), "direct")
             return pdkit.conv(x, w, implementation=implementation, algorithm=algorithm, **options).round()
 
         for name, got in by_each_implementation(pdkit.ConvolutionForward, run).items():
@@ -55,12 +55,22 @@ def test_random_geometries_by_each_implementation(isa, mode):
 
 @pytest.mark.parametrize(
     ("x_shape", "w_shape"),
-    [((1, 1, 2000, 1000), (1, 1, 3, 3)), ((1, 1, 2000, 1000), (1, 1, 21, 21)), ((1, 32, 250, 250), (32, 1, 3, 3))],
+    [
+        ((1, 1, 2000, 1000), (1, 1, 3, 3)),
+        ((1, 1, 2000, 1000), (1, 1, 21, 21)),
+        ((1, 32, 250, 250), (32, 1, 3, 3)),
+        ((1, 32, 250, 250), (32, 32, 3, 3)),
+    ],
     ids=str,
 )
 def test_the_source_is_not_copied(x_shape, w_shape):
     x, w = np.ones(x_shape, np.float32), np.random.default_rng(0).random(w_shape, np.float32)
-    options = {"padding": "same", "padding_mode": "symmetric", "groups": x_shape[1], "out": np.empty_like(x)}
+    options = {
+        "padding": "same",
+        "padding_mode": "symmetric",
+        "groups": x_shape[1] // w_shape[1],
+        "out": np.empty_like(x),
+    }
     pdkit.conv(x, w, **options)  # this may enlarge the scratch memory, which is kept
     with tracing_memory() as traced:
         pdkit.conv(x, w, **options)

@@ -6,19 +6,19 @@ import pytest
 import pdkit
 from pdkit.cpu.convolution import depthwise, direct, fused, planar
 from pdkit.cpu.convolution import weight_gradient as gradient
+from pdkit.cpu.convolution.winograd import costs as winograd_costs
 from pdkit.cpu.convolution.winograd import gradient as winograd_gradient
 from pdkit.cpu.convolution.winograd import implementation as winograd
 from pdkit.cpu.engine import blocking
 from tests.fuzz import convolution as fuzz
 from tests.support import assert_close, assert_same, in_layout, reference_conv, small_integers, using_threads
 
-MODULES = blocking, depthwise, direct, fused, gradient, planar, winograd, winograd_gradient
+MODULES = blocking, depthwise, direct, fused, gradient, planar, winograd, winograd_costs, winograd_gradient
 # Several boxes along each axis, chunks, strips, bands, blocks, splits and rounds, and prefetching everywhere.
 SMALL_LIMITS = {
     "BAND_BYTES": 6 << 10,
     "BLOCK_BYTES": 8 << 10,
     "BLOCK_CHANNELS": 24,
-    "BOX_TILES": 5,
     "BUFFER_BYTES": 2 << 10,
     "CACHED_BYTES": 4 << 10,
     "CHUNK_BYTES": 1 << 10,

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pdkit._framework.epilogue import real_kernels
 from pdkit._native import table
+from pdkit.cpu.convolution.base import lane_kernels_for
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.winograd._data_costs import MOST_TILES, data_cycles
-from pdkit.cpu.convolution.winograd.schemes import Scheme, fitting_schemes
+from pdkit.cpu.convolution.winograd.schemes import MAX_KINDS, Scheme, fitting_schemes
 from pdkit.cpu.engine.blocking import ceil_div, even_share
 from pdkit.cpu.engine.sweep import Sweep, make_sweep
 from pdkit.errors import Unimplemented
@@ -30,8 +30,9 @@ class Choice(NamedTuple):
 
 def cheapest(problem: Convolution, counts: Counts) -> Choice:
     """It declines a problem that has no scheme."""
-    kernels = table.kernels("words") if counts.is_integer else real_kernels(problem.accumulator_dtype)
-    assert kernels is not None
+    if counts.phases > MAX_KINDS:  # before they are listed
+        problem.require(False, f"over {MAX_KINDS} places in a stride")
+    kernels = lane_kernels_for(problem.accumulator_dtype)
     sweep, schemes = fitting_schemes(problem, make_sweep(problem, may_flatten=False))
     if problem.direction == "backward_weights":
         costs = [_gradient_cycles(counts, sweep, scheme, kernels) for scheme in schemes]

@@ -92,7 +92,7 @@ class Winograd(CpuConvolution):
             input_vectors=input_vectors,
             input_run=input_run,
             output_run=run_length(scheme, kernels, self._vectors),
-            is_plain=source.dtype == self.accumulator_dtype and source.channels_last and self.pre_ops is None,
+            is_plain=source.dtype == self.accumulator_dtype and source.channels_last and not self.must_stage,
         )
 
     def arrange(self, weights: Array) -> tuple[str, Array]:
@@ -142,7 +142,7 @@ def _longest_exact_depth(weights: Array, scheme: Scheme) -> int:
 
 
 class WinogradForward(Winograd, ConvolutionForward):
-    pass
+    supports = Winograd.supports | {"padding_mode"}
 
 
 class WinogradBackwardData(Winograd, ConvolutionBackwardData):

@@ -175,8 +175,8 @@ def fitting_schemes(problem: Convolution, sweep: Sweep) -> tuple[Sweep, tuple[Sc
     """The sweep in dense phases, and the schemes for those. It declines a problem that has none."""
     is_exact = problem.accumulator_dtype == INT32
     most_taps = MAX_EXACT_TAPS if is_exact else MAX_TAPS
-    if sweep.taps > most_taps or max(problem.dilation) > MAX_DILATION or sweep.phase_count > MAX_KINDS:
-        problem.require(False, f"over {most_taps} taps, a dilation of {MAX_DILATION} or {MAX_KINDS} places in a stride")
+    if sweep.taps > most_taps or max(problem.dilation) > MAX_DILATION:
+        problem.require(False, f"over {most_taps} taps, or a dilation of over {MAX_DILATION}")
     if max(problem.dilation) > 1:
         sweep = sweep.with_phases(tuple([dense_phases(phases) for phases in sweep.phases]))
     kinds = []
