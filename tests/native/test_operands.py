@@ -53,7 +53,9 @@ def test_every_compatible_shape_in_both_layouts(shape, last):
         operand = guarded(in_layout(rng.standard_normal(sizes, np.float32), operand_last), True)
 
         def run(cls, operand=operand):
-            return pdkit.conv(x, w, groups=shape[1], post_ops=[Binary("sub", operand)], implementation=cls)
+            return pdkit.conv(
+                x, w, groups=shape[1], post_ops=[Binary("sub", operand)], implementation=cls, algorithm="direct"
+            )
 
         for name, got in {**by_each_implementation(pdkit.ConvolutionForward, run), "finish": run(Identity)}.items():
             assert_same(got, x - operand, f"{name} with {sizes}")

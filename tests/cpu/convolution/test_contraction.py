@@ -143,3 +143,12 @@ def test_bits_do_not_depend_on_the_threads(kind, role):
             else:
                 results.append((pdkit.conv if kind is ContractionForward else pdkit.conv_transpose)(x, w, **options))
     assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_spare_lanes_along_a_run_leave_the_next_group_alone(isa, dtype):
+    rng = np.random.default_rng(0)
+    for channels in range(2, 36):
+        y, w = small_integers(rng, (1, 3, 1), dtype), small_integers(rng, (3, channels, 9), dtype)
+        got = pdkit.conv_transpose(y, w, groups=3, implementation=forced(ContractionBackwardData, Role.SECOND))
+        assert got.tolist() == (y.reshape(3, 1, 1).astype(int) * w).reshape(1, -1, 9).tolist()

@@ -1,10 +1,14 @@
 """Pixels in the lanes: what it takes, and widths and channels just under, at and over its tiles."""
 
+import itertools
+
+import numpy as np
 import pytest
 
 import pdkit
 from pdkit.cpu.convolution.planar import PlanarBackwardData, PlanarForward
 from tests.cpu.convolution.tiles import around, check, vector_ends
+from tests.support import assert_same
 
 both_directions = pytest.mark.parametrize("implementation", [PlanarForward, PlanarBackwardData])
 
@@ -53,3 +57,19 @@ def test_it_declines_an_image_too_small_to_fill_the_lanes_unless_it_is_named():
     reasons = {verdict.name: verdict.reason for verdict in pdkit.ConvolutionForward.explain(**problem)}
     assert reasons["PlanarForward"] == "channels in the lanes cost less here"
     assert pdkit.ConvolutionForward.explain(implementation=PlanarForward, **problem)[0].accepted
+
+
+@both_directions
+@pytest.mark.parametrize("options", [{}, {"stride": 2}, {"dilation": 2}, {"stride": 2, "dilation": 2}], ids=str)
+def test_one_channel_takes_four_lines_at_a_time(float_build, implementation, options):
+    for height, taps in itertools.product([3, 4, 5, 9], [1, 2, 3, 5]):
+        width = 5 * float_build.lanes + 1
+        check(
+            implementation, float_build, 1, 1, width, height=height, kernel=(taps, 3), groups=2, last=False, **options
+        )
+
+
+def test_one_channel_keeps_a_nan_to_its_windows(isa):
+    x, wanted = np.ones((1, 1, 20, 100), np.float32), np.full((1, 1, 18, 98), 9, np.float32)
+    x[..., 9, 50] = wanted[..., 7:10, 48:51] = np.nan
+    assert_same(pdkit.conv(x, np.ones((1, 1, 3, 3), np.float32), implementation=PlanarForward), wanted)

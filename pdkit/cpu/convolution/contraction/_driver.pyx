@@ -241,7 +241,8 @@ cdef class ContractionDriver:
         if self.lanes_role == POSITION and step == self.unit and run >= self.lanes:
             side.is_vector, width, product.lane_step = True, self.lanes, sums_step
         side.step, side.sums_step, product.lengths[axis] = width * step, width * sums_step, 1
-        for item in range(own.count):
+        # From the last, since its spare lanes fall on the next group's first item.
+        for item in range(own.count - 1, -1, -1):
             side.data, product.sums = own.data + item * own.step, sums + item * own.sums_step
             product.lists[axis], side.count = entries, run // width
             self.contract(call, job, product)
