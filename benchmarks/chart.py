@@ -1,22 +1,17 @@
-"""The chart of pdkit's speed beside its peers, from saved results."""
+"""The chart of whole networks beside other engines, from saved results."""
 
 import json
 
 from benchmarks.measure import Row
 from benchmarks.report import ratios
 
-PANELS = {"race": "Layers beside oneDNN", "peers": "Layers beside other libraries", "networks": "Whole networks"}
+PANELS = {"networks": "ONNX models", "compiled": "PyTorch models through torch.compile"}
 AHEAD, BEHIND = "#2a6f97", "#c8553d"
 
 
 def _bars(record):
-    if record["part"] == "networks":
-        rows = [Row(**row) for row in record["rows"]]
-        return [(f"{row.name}: {peer}", ratio) for row in rows for peer, ratio in ratios(row).items()]
-    name = record["title"].partition(" ")[2]
-    # A peer that ran only some of a suite has no total for it.
-    whole = {peer: figures for peer, figures in record["summary"].items() if figures["rows"] == len(record["rows"])}
-    return [(name + f": {peer}" * (record["part"] == "peers"), figures["total"]) for peer, figures in whole.items()]
+    rows = [Row(**row) for row in record["rows"]]
+    return [(f"{row.name}: {peer}", ratio) for row in rows for peer, ratio in ratios(row).items()]
 
 
 def draw(folder, output):
@@ -48,7 +43,7 @@ def draw(folder, output):
     axes.set_xscale("log", base=2)
     axes.set_xlim(min(values) / 1.4, max(values) * 1.4)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("The peer's total time over pdkit's: above 1, pdkit is faster", fontsize=9)
+    axes.set_xlabel("The other engine's time over pdkit's: above 1, pdkit is faster", fontsize=9)
     machines = sorted({"{cpu}, {threads} threads".format(**record["machine"]) for record in records})
     figure.suptitle("; ".join(machines) + " (a smoke test)" * any(record["quick"] for record in records), fontsize=9)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pdkit"}):  # small, and the same each time

@@ -83,13 +83,11 @@ def test_each_primitive_can_grow():
         verify(layer(x))
 
 
-def test_a_missing_peer_is_reported_and_the_rest_is_drawn(tmp_path):
+def test_a_missing_peer_is_reported_and_the_rest_runs(tmp_path):
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(\"No module named 'torch'\")")
     output, record = quick(tmp_path, "peers varied", PYTHONPATH=str(tmp_path))
     assert "skipped PyTorch: No module named 'torch'" in output
     assert list(record["summary"]) == ["ONNX Runtime"]
-    assert run("chart", "--results", tmp_path, "--output", tmp_path / "chart.svg").returncode == 0
-    assert f">{record['summary']['ONNX Runtime']['total']:.2f}<" in (tmp_path / "chart.svg").read_text()
 
 
 def test_a_model_file_runs_on_the_input_beside_it(tmp_path):
@@ -100,6 +98,8 @@ def test_a_model_file_runs_on_the_input_beside_it(tmp_path):
     output, record = quick(tmp_path, f"networks {tmp_path / 'small.onnx'}")
     assert list(record["rows"][0]["seconds"])[:2] == ["pdkit", "ONNX Runtime"]
     assert re.search(r"small .* load and first run [\d.]+ \| .* s, peak \d+ \| .* MB", output)
+    assert run("chart", "--results", tmp_path, "--output", tmp_path / "chart.svg").returncode == 0
+    assert f">{record['summary']['ONNX Runtime']['total']:.2f}<" in (tmp_path / "chart.svg").read_text()
 
     done = run("networks", tmp_path / "small.onnx", "--quick", "--tolerance", 0)
     assert (done.returncode, done.stderr[:32]) == (1, "small: pdkit and ONNX Runtime di")

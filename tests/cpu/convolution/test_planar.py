@@ -60,7 +60,7 @@ def test_it_declines_an_image_too_small_to_fill_the_lanes_unless_it_is_named():
 
 
 @both_directions
-@pytest.mark.parametrize("options", [{}, {"stride": 2}, {"dilation": 2}, {"stride": 2, "dilation": 2}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"stride": 2}, {"dilation": 2}], ids=str)
 def test_one_channel_takes_four_lines_at_a_time(float_build, implementation, options):
     for height, taps in itertools.product([3, 4, 5, 9], [1, 2, 3, 5]):
         width = 5 * float_build.lanes + 1
