@@ -1,4 +1,4 @@
-"""Published models from Hugging Face, and inputs for them and for other ONNX files."""
+"""Published models from Hugging Face, a U-Net, and inputs for them and for other ONNX files."""
 
 import subprocess
 import sys
@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
-EXPORTED_RESNET = ROOT / "build" / "resnet-50.onnx"
 VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 # The lengths of a spoken sentence, and of a written paragraph.
 PHONEMES, TOKENS = 100, 64
@@ -27,26 +26,47 @@ def minilm():
     return _download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
+def _exported(name):
+    """Once, by a process that takes PyTorch's threads with it when it ends."""
+    path = ROOT / "build" / f"{name}.onnx"
+    if not path.exists():
+        subprocess.run([sys.executable, "-W", "ignore", "-m", __name__, path], cwd=ROOT, check=True)
+    return path
+
+
 def resnet50():
-    """Exported once, by a process that takes PyTorch's threads with it when it ends."""
-    if not EXPORTED_RESNET.exists():
-        subprocess.run([sys.executable, "-W", "ignore", "-m", __name__], cwd=ROOT, check=True)
-    return EXPORTED_RESNET
+    return _exported("resnet-50")
 
 
-def _export_resnet():
+def unet():
+    """That of examples/torch_unet.py, with random weights."""
+    return _exported("unet")
+
+
+def _export(path):
     import torch
-    from transformers import ResNetForImageClassification
 
-    model = ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
-    partial = EXPORTED_RESNET.with_suffix(".partial")
+    if path.stem == "unet":
+        from examples.torch_unet import UNet
+
+        torch.manual_seed(0)
+        model, feed = UNet(), scan()
+    else:
+        from transformers import ResNetForImageClassification
+
+        model, feed = ResNetForImageClassification.from_pretrained("microsoft/resnet-50"), photo()
+    partial, inputs = path.with_suffix(".partial"), tuple(map(torch.from_numpy, feed.values()))
     partial.parent.mkdir(exist_ok=True)
-    torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), partial, input_names=["pixel_values"], dynamo=False)
-    partial.replace(EXPORTED_RESNET)
+    torch.onnx.export(model.eval(), inputs, partial, input_names=list(feed), dynamo=False)
+    partial.replace(path)
 
 
 def photo():
     return {"pixel_values": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
+
+
+def scan():
+    return {"image": np.random.default_rng(0).standard_normal((1, 1, 256, 256), np.float32)}
 
 
 def sentence():
@@ -72,4 +92,4 @@ def feed_beside(path):
 
 
 if __name__ == "__main__":
-    _export_resnet()
+    _export(Path(sys.argv[1]))

@@ -12,20 +12,21 @@ from benchmarks.measure import Row, best_of_rounds
 from pdkit.cli.comparison import difference, tolerance_for
 
 # Each has a feed, or else a function that gives a round's feeds, which are all new.
-PUBLISHED = {
+MODELS = {
+    "unet": (models.unet, models.scan()),
     "resnet50": (models.resnet50, models.photo()),
     "piper": (models.piper, models.speech),
     "minilm": (models.minilm, models.sentence()),
 }
-MODELS_HELP = f"{', '.join(PUBLISHED)}, or NAME.onnx with its inputs in NAME.npz or NAME.npy; default: those three"
+MODELS_HELP = f"{', '.join(MODELS)}, or NAME.onnx with its inputs in NAME.npz or NAME.npy; default: those four"
 ROUND_SECONDS, PATIENCE = 0.1, 3
 
 
 def networks(options):
     """Whole ONNX models beside ONNX Runtime and OpenVINO: a run, loading with the first run, and peak memory."""
-    for model in options.models or PUBLISHED:
-        if model in PUBLISHED:
-            find, feeds = PUBLISHED[model]
+    for model in options.models or MODELS:
+        if model in MODELS:
+            find, feeds = MODELS[model]
             yield _contest(model, find(), feeds, options)
         else:
             path = Path(model)
