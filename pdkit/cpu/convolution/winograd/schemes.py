@@ -60,6 +60,11 @@ class Filter(NamedTuple):
     def products(self) -> int:
         return sum([self.transform.positions - (piece.taps < self.transform.taps) for piece in self.pieces])
 
+    @property
+    def stays_in_windows(self) -> bool:
+        """A piece with two taps to spare mixes in a pixel past the tile's windows, where the guard does not look."""
+        return all(piece.taps >= self.transform.taps - 1 for piece in self.pieces)
+
 
 def _filter(taps: Taps, transform: Transform) -> Filter:
     pieces, longest = [], transform.taps
@@ -91,8 +96,9 @@ def _axis(kinds: tuple[Taps, ...], outputs: int, usable: list[Transform]) -> Axi
     """Each kind of phase gets the transform with the fewest products. That may be the identity."""
     filters, products, inputs, positions = [], 0, 0, 0
     for taps in kinds:
+        candidates = [_filter(taps, transform) for transform in usable]
         best = min(
-            [_filter(taps, transform) for transform in usable],
+            [each for each in candidates if each.stays_in_windows],
             key=lambda each: (each.products / each.transform.outputs, each.transform.positions),
         )
         tiles = outputs // best.transform.outputs

@@ -33,6 +33,17 @@ def test_a_no_data_value_spoils_only_its_windows(isa, algorithm):
     assert np.allclose(y, 144, rtol=1e-5)
 
 
+@pytest.mark.parametrize("value", [1e30, np.nan])
+@pytest.mark.parametrize(("taps", "stride"), [(3, 2), (9, 2), (11, 2), (11, 3), (11, 4), (13, 3), (15, 2), (31, 3)])
+def test_an_outlier_at_every_place_where_strands_differ_in_length(monkeypatch, taps, stride, value):
+    width = taps + 12 * stride
+    x, w = np.ones((width, 8, width), np.float32), np.random.default_rng(0).random((8, 8, taps), np.float32)
+    x[np.arange(width), 0, np.arange(width)] = value
+    wanted = pdkit.conv(x, w, stride=stride, algorithm="direct")
+    for _ in each_scheme(monkeypatch):
+        np.testing.assert_allclose(pdkit.conv(x, w, stride=stride, algorithm="winograd"), wanted, rtol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.int16, np.bool_, np.int8])
 def test_integers_give_exact_sums(dtype):
     x, w = np.ones((1, 32, 32, 32), dtype), np.ones((32, 32, 3, 3), dtype)
