@@ -224,7 +224,9 @@ class PrimitiveDescriptor(Description):
                     object.__setattr__(outcome, "__dict__", shared.__dict__.copy())
                     outcome._settle(needs)
                 else:
-                    outcome = candidate(**problem)
+                    outcome = candidate.__new__(candidate, **problem)
+                    vars(outcome)["has_rivals"] = implementation is None
+                    outcome.__init__(**problem)
             except Unimplemented as declined:
                 outcome = str(declined)
             attempts.append((candidate, outcome))

@@ -37,6 +37,22 @@ def test_a_registered_class_is_first_in_line_until_it_declines():
     assert type(ConvolutionForward.create(**problem())) is built_in[0]
 
 
+@pytest.mark.parametrize("hook", [None, "__init__", "describe"])
+def test_a_class_has_rivals_unless_the_caller_names_it(hook):
+    class Asking(filling(1)):
+        def configure(self):
+            self.had_rivals = self.has_rivals
+
+    if hook:
+        setattr(Asking, hook, lambda self, **problem: getattr(ConvolutionForward, hook)(self, **problem))
+    with registered(Asking):
+        chosen = ConvolutionForward.create(**problem())
+    assert chosen.had_rivals
+    assert chosen.__getstate__()["constructor_arguments"] == ((), problem())
+    assert not ConvolutionForward.create(**problem(), implementation=Asking).had_rivals
+    assert not Asking(**problem()).had_rivals
+
+
 @pytest.mark.parametrize(
     ("base", "run"),
     [
