@@ -1,5 +1,7 @@
 """Random convolutions. Data is small integers, so every direct algorithm must match exactly."""
 
+import contextlib
+
 import numpy as np
 
 import pdkit
@@ -12,6 +14,7 @@ from tests.support import (
     BYTES,
     FLOATS,
     REFERENCES,
+    TUNED,
     assert_close,
     assert_same,
     poisoned,
@@ -189,6 +192,14 @@ class Case(Draws):
         return not steps and all(array.dtype in FLOATS[:2] for array in self.outputs.values())
 
 
+def accepting(case, algorithm):
+    """Each class is asked by name, so that it also meets the problems that it would decline for their cost."""
+    for implementation in TUNED:
+        if issubclass(implementation, case.base):
+            with contextlib.suppress(pdkit.Unimplemented):
+                yield implementation(**case.problem, algorithm=algorithm)
+
+
 def check(seed, isas=table.SUPPORTED):
     """Run one case on a random instruction set, and return the names of the implementations that took it."""
     case, ran = Case(seed), []
@@ -203,20 +214,18 @@ def check(seed, isas=table.SUPPORTED):
         if is_exact or (case.style == "winograd" and case.has_smooth_result()):
             algorithms += ["winograd"] if is_exact else ["winograd", "fft"]
         for algorithm in algorithms:
-            for verdict in case.base.explain(**case.problem, algorithm=algorithm):
-                if not verdict.accepted or verdict.implementation is REFERENCES[case.base]:
-                    continue
+            for descriptor in accepting(case, algorithm):
                 try:
-                    got = case.run(verdict.implementation(**case.problem, algorithm=algorithm))
+                    got = case.run(descriptor)
                     for name in wanted:
                         if algorithm == "direct" or is_exact:
                             assert_same(got[name], wanted[name])
                         else:
                             assert_close(got[name] + 50, wanted[name] + 50, 5e-5)
                 except Exception as error:
-                    setting = f"{verdict.name} on {isa}, {threads} threads"
+                    setting = f"{descriptor.name} on {isa}, {threads} threads"
                     error.add_note(f"python -m tests.fuzz {seed} 1 convolution: {setting}, {case.problem}")
                     raise
-                ran.append(verdict.name)
+                ran.append(descriptor.name)
     assert ran or case.problem["attr"].pre_ops, f"seed {seed}: only the reference accepts {case.problem}"
     return ran

@@ -21,6 +21,13 @@ def test_every_number_of_pixels_by_every_number_of_vectors(build):
             check(DirectForward, build, 8, outputs, width, height=1, kernel=(1, 1))
 
 
+@pytest.mark.parametrize("vectors", [3, 5, 7, 9])
+def test_odd_numbers_of_vectors_which_may_get_a_wider_tile(build, vectors):
+    for outputs, width in zip(itertools.cycle(around(vectors * build.lanes)), range(1, 10)):
+        check(DirectForward, build, 17, outputs, width, height=1)
+        check(DirectBackwardData, build, outputs, 17, width, stride=2, last=False)
+
+
 def test_depths_around_a_unit_and_a_vector(build):
     for inputs, last in itertools.product(around(2, 4, build.lanes), [False, True]):
         check(DirectForward, build, inputs, build.lanes + 1, 9, last=last)
