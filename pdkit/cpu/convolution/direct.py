@@ -186,7 +186,7 @@ def direct_cycles(c: Counts) -> float:
 
 def waiting_factor(rows: float, vectors: float) -> float:
     """How many times slower a tile is for having so few sums that it waits for their last products."""
-    return max(8 / (min(rows, 8) * min(vectors, 4)), 1)
+    return max(8 / (min(max(rows, 1), 8) * min(vectors, 4)), 1)
 
 
 def _bundle_size(groups: int, outputs: int, lanes: int) -> int:

@@ -145,10 +145,15 @@ def test_bits_do_not_depend_on_the_threads(kind, role):
     assert len({result.tobytes() for result in results}) == 1
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
-def test_spare_lanes_along_a_run_leave_the_next_group_alone(isa, dtype):
-    rng = np.random.default_rng(0)
-    for channels in range(2, 36):
-        y, w = small_integers(rng, (1, 3, 1), dtype), small_integers(rng, (3, channels, 9), dtype)
-        got = pdkit.conv_transpose(y, w, groups=3, implementation=forced(ContractionBackwardData, Role.SECOND))
-        assert got.tolist() == (y.reshape(3, 1, 1).astype(int) * w).reshape(1, -1, 9).tolist()
+@each_kind
+@pytest.mark.parametrize("channels", [5, 7, 13, 15, 23])
+def test_spare_lanes_leave_the_next_group_alone_when_the_data_acts_as_the_kernel(isa, kind, channels):
+    rng, geometry = np.random.default_rng(0), {"groups": 3, "padding": 32}
+    x, w, y = (small_integers(rng, shape) for shape in [(1, 6, 6), (3 * channels, 2, 33), (1, 3 * channels, 38)])
+    run = {
+        "forward": lambda **named: pdkit.conv(x, w, **geometry, **named),
+        "backward_data": lambda **named: pdkit.conv_transpose(x, w.reshape(6, -1, 33), groups=3, **named),
+        "backward_weights": lambda **named: pdkit.conv_backward_weights(x, y, w.shape, **geometry, **named)[0],
+    }[kind.direction]
+    in_one_job = type("InOneJob", (kind,), {"choose_lanes": lambda *_: Choice(Role.SECOND, 1.0)})
+    assert_same(run(implementation=in_one_job), run(implementation=reference_of(kind)))

@@ -69,6 +69,18 @@ def test_floats_with_operands_on_both_sides(isa, dtype, channels, sizes, taps, w
     assert_same(layer(x, residual, gate, out=old), wanted)
 
 
+@pytest.mark.parametrize(("dtype", "weights_type"), [("f4", "f4"), ("u1", "i1"), ("u1", "u1")])
+def test_both_stages_agree_on_the_panels_for_every_number_of_vectors(isa, dtype, weights_type):
+    rng = np.random.default_rng(0)
+    for channels in range(8, 150, 8):
+        x, w = small_integers(rng, (1, 4, 9, 10), dtype), small_integers(rng, (channels, 4, 1, 1), weights_type)
+        filters = small_integers(rng, (channels, 1, 3, 3), weights_type)
+        options = {"post_ops": [Depthwise(filters, padding=1, src_dtype=dtype)]}
+        if dtype == "u1":
+            options.update(scales={"src": 0.002}, dtype="f4")
+        assert_every_way_gives(reference_conv(x, w, **options), x, w, None, None, **options)
+
+
 @shapes
 @pytest.mark.parametrize("middle_type", [None, np.int8])
 def test_integers_are_really_quantised_in_between(isa, middle_type, channels, sizes, taps, window):

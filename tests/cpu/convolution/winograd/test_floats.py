@@ -49,6 +49,12 @@ def test_error_on_normal_data(record_property, forward, x_shape, outputs):
     assert np.max(errors) <= TOLERANCE
 
 
+@pytest.mark.parametrize("algorithm", ["auto", "winograd"])
+def test_backward_data_into_an_empty_image(algorithm):
+    diff_dst, w = np.ones((1, 16, 6, 2), np.float32), np.ones((16, 16, 3, 3), np.float32)
+    assert pdkit.conv_backward_data(diff_dst, w, (1, 16, 4, 0), padding=2, algorithm=algorithm).shape == (1, 16, 4, 0)
+
+
 @directions
 def test_every_remainder_of_a_tile(isa, forward):
     rng = np.random.default_rng(0)
