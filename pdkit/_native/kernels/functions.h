@@ -67,6 +67,13 @@ INLINE vreal bounded_exponential(vreal x) {
     return times_power_of_two(multiply_add(slope_of_exponential(r), r, splat(1)), shifted);
 }
 
+/* The same in fewer steps, for results that are normal numbers. */
+INLINE vreal moderate_exponential(vreal x) {
+    vreal shifted;
+    const vreal r = less_multiple_of_ln2(x, ROUNDER, &shifted);
+    return multiply_add(slope_of_exponential(r), r, splat(1)) * power_of_two((vbits)shifted);
+}
+
 INLINE vreal exponential(vreal x) {
     const real limit = IS(f64) ? 760 : 110;
     return bounded_exponential(clamp(x, splat(-limit), splat(limit)));
@@ -106,7 +113,7 @@ INLINE vreal logistic(vreal x) { return 1 / (1 + exponential(-x)); }
 
 /* v / (1 + exp(t)) */
 INLINE vreal gated(vreal v, vreal t) {
-    return v / where(t > FADED, splat(INFINITE), 1 + bounded_exponential(at_least(t, splat(-FADED))));
+    return v / where(t > FADED, splat(INFINITE), 1 + moderate_exponential(at_least(t, splat(-FADED))));
 }
 
 INLINE vreal softplus(vreal x) {
@@ -160,7 +167,7 @@ INLINE vreal error_function(vreal x) {
 /* The standard normal distribution function. */
 INLINE vreal normal_distribution(vreal x) {
     const vreal z = at_most(absolute(x), splat(TAIL_END));
-    const vreal tail = bounded_exponential(multiply_add(-z, decay_of_tails(z), splat(-0.69314718055994530942)));
+    const vreal tail = moderate_exponential(multiply_add(-z, decay_of_tails(z), splat(-0.69314718055994530942)));
     return where(x < 0, where(z < TAIL_END, tail, splat(0)), 1 - tail);
 }
 
