@@ -15,7 +15,7 @@ class RandomGraph:
         self.rng, self.weights = g.rng, {}
         self.pool = [(g.input(None), 8)]
         makers = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
-        makers += [self.add_conv, self.add_concat, self.add_binary] * 2
+        makers += [self.add_conv, self.add_concat, self.add_binary, self.add_residual] * 2
         for _ in range(self.rng.integers(3, 25)):
             x, channels = self.pool[-1] if self.rng.random() < 0.7 else self.choose(self.pool)
             self.pool.append(self.choose(makers)(g, x, channels))
@@ -80,6 +80,10 @@ class RandomGraph:
         )
         pair = [x, self.choose(others)][:: self.choose([1, -1])]
         return g.binary(*pair, name=self.choose(["add", "add", "sub", "mul", "max"])), channels
+
+    def add_residual(self, g, x, channels):
+        source, size = self.choose(self.pool)
+        return g.add(g.conv(source, self.shared_weights(channels, size, 3, 3), padding=1), x), channels
 
     def add_concat(self, g, x, channels):
         parts = [self.choose(self.pool) for _ in range(self.rng.integers(1, 3))] + [(x, channels)]

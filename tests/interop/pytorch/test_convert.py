@@ -15,6 +15,7 @@ torch = pytest.importorskip("torch")
 convert = pytest.importorskip("pdkit.interop.torch").convert
 operators = pytest.importorskip("pdkit.interop.torch.operators")
 inference = pytest.importorskip("pdkit.interop.torch.inference")
+products = pytest.importorskip("pdkit.interop.torch.products")
 nn = torch.nn
 
 CASES = [
@@ -170,7 +171,7 @@ def test_weights_are_never_stale(edit):
         assert not torch.allclose(ours(x), before, atol=1e-3)
 
 
-@pytest.mark.parametrize("kernel", [1, 3], ids=["read in place", "packed for each call"])
+@pytest.mark.parametrize("kernel", [1, 3], ids=["read in place", "gathered"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_layers_that_keep_no_weights(kernel, dtype):
     dtype = getattr(torch, dtype)
@@ -182,6 +183,45 @@ def test_layers_that_keep_no_weights(kernel, dtype):
             for model in (ours, theirs):
                 model.weight.data[-1, -1] += 1
                 model.bias.data[0] -= 1
+    [layer] = inference._layers[ours.weight.untyped_storage()].values()
+    assert layer._packed is None
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("form", ["first", "last", "weights last", "unbatched", "sliced", "repeated"])
+@pytest.mark.parametrize(
+    ("sizes", "settings"),
+    [
+        ((9,), {"kernel_size": 4, "padding": "same", "dilation": 3}),
+        ((3,), {"kernel_size": 3, "bias": False}),
+        ((7, 9), {"kernel_size": (3, 2), "stride": (2, 3), "padding": (2, 1)}),
+        ((1, 1), {"kernel_size": 3, "padding": 1}),
+        ((3, 3), {"kernel_size": 3}),
+        ((3, 2), {"kernel_size": 1}),
+        ((2, 3), {"kernel_size": 1, "padding": 1, "stride": 2}),
+        ((4, 5), {"kernel_size": 3, "padding": 1, "padding_mode": "reflect"}),
+        ((4, 5, 3), {"kernel_size": (3, 2, 1), "stride": 2, "padding": (1, 0, 2), "dilation": (1, 2, 1)}),
+    ],
+)
+def test_windows_of_few_pixels_are_gathered(sizes, settings, form, monkeypatch):
+    monkeypatch.setattr(products, "MANY_BYTES", 0)
+    model, x = getattr(nn, f"Conv{len(sizes)}d")(5, 7, **settings), torch.randn(2, 5, *sizes)
+
+    def last(tensor):
+        return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+    if form == "weights last":
+        model.weight.data = last(model.weight.data)
+    sliced, repeated = x.repeat_interleave(2, -1)[..., ::2], x[:1].expand_as(x)
+    x = {"last": last(x), "unbatched": x[0], "sliced": sliced, "repeated": repeated}.get(form, x)
+    ours, theirs = with_twin(model.eval())
+    with torch.no_grad():
+        for _ in range(2):
+            got, wanted = ours(x), theirs(x)
+            close(got, wanted)
+            assert got.is_contiguous() == wanted.is_contiguous() or len(sizes) == 1
+            for each in (ours, theirs):
+                each.weight.data[-1, -1] += 1
     [layer] = inference._layers[ours.weight.untyped_storage()].values()
     assert layer._packed is None
 
