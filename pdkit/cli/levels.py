@@ -5,12 +5,12 @@ So the model is cut at each value that it quantises, and every layer here reads 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from pdkit._arrays.dtypes import is_integer
 from pdkit._arrays.intake import Array
@@ -25,13 +25,24 @@ QUANTIZES = re.compile("(Dynamic)?QuantizeLinear|QLinear|QGemm")
 Run = Callable[[bytes, Mapping[str, Array]], list[Any]]
 
 
+class UncutError(Exception):
+    """A model that cannot be compared layer by layer. The message says why."""
+
+
 def first_fault(path: str, feed: Mapping[str, Array], ours: Run, theirs: Run, tolerance: float) -> str | None:
     """What is first too far off, if anything: a quantised value by over one level, or another by over ``tolerance``."""
     model = _whole_model(path)
     graph, makers = model.graph, quantized_values(model.graph)
+    if _count_quantizing(all_nodes(model)) > _count_quantizing(graph.node):
+        raise UncutError("it quantises inside a branch, loop or function")
     results = [value.name for value in graph.output if value.name not in makers]
     _set_outputs(graph, [*makers, *results])
-    wanted = dict(zip([*makers, *results], theirs(model.SerializeToString(), feed), strict=True))
+    exposed = model.SerializeToString()
+    # ONNX Runtime cannot give 4-bit values to NumPy, and gives float8 as bytes.
+    for array in ours(exposed, feed)[: len(makers)]:
+        if array.dtype.type.__module__ != "numpy":
+            raise UncutError(f"it quantises to {array.dtype}")
+    wanted = dict(zip([*makers, *results], theirs(exposed, feed), strict=True))
 
     made = {name: f"{name} before the cut" for name in makers}
     for node in graph.node:
@@ -51,6 +62,10 @@ def first_fault(path: str, feed: Mapping[str, Array], ours: Run, theirs: Run, to
     return None
 
 
+def _count_quantizing(nodes: Iterable[NodeProto]) -> int:
+    return sum(bool(QUANTIZES.match(node.op_type)) for node in nodes)
+
+
 def _levels_apart(found: Array, right: Array) -> float:
     """In 256ths of the type's range, since the levels of a wider type are as fine as a float's rounding."""
     return float(np.abs(found.astype(np.int64) - right).max(initial=0) / 256 ** (right.itemsize - 1))
@@ -59,10 +74,26 @@ def _levels_apart(found: Array, right: Array) -> float:
 def _whole_model(path: str) -> ModelProto:
     """With its external data, which is read under the session's rules."""
     model, files = onnx.load(path, format="protobuf", load_external_data=False), ModelFiles(path)
-    for tensor in model.graph.initializer:
+    nodes = all_nodes(model)
+    tensors = [each.t for node in nodes for each in node.attribute if each.HasField("t")]
+    for graph in model.graph, *(inner for node in nodes for inner in subgraphs(node)):
+        tensors += graph.initializer
+    for tensor in tensors:
         if tensor.data_location == tensor.EXTERNAL:
             tensor.CopyFrom(numpy_helper.from_array(read_tensor(tensor, files), tensor.name))
     return model
+
+
+def all_nodes(model: ModelProto) -> list[NodeProto]:
+    """With those in branches, loops and functions."""
+    return [node for owner in (model.graph, *model.functions) for node in _within(owner.node)]
+
+
+def _within(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from _within(graph.node)
 
 
 def quantized_values(graph: GraphProto) -> dict[str, str]:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto
+from onnx import ModelProto
 
 from pdkit._arrays.intake import Array
 from pdkit._native import table
 from pdkit.cli.commands import Row
 from pdkit.cli.comparison import difference, tolerance_for
-from pdkit.cli.levels import QUANTIZES, first_fault, quantized_values
+from pdkit.cli.levels import QUANTIZES, UncutError, all_nodes, first_fault, quantized_values
 from pdkit.errors import InvalidArgument
 from pdkit.interop.onnx import InferenceSession
 from pdkit.interop.onnx.checks import printable
@@ -40,41 +40,47 @@ class Check:
 
     def judge(self, report: Row, feed: Mapping[str, Array], arrays: list[tuple[str, Array]], is_made_up: bool) -> None:
         """Adds each output's difference to the report, the verdict, and notes on what that means."""
-        graphs = list(_graphs_in(ModelFiles(self._path).outline().graph))
+        model = ModelFiles(self._path).outline()
         try:
-            self._compare(report, graphs, feed, arrays)
+            self._compare(report, model, feed, arrays)
         except _DeclinedError as error:
             report["status"] = "declined"
             report["notes"].append(f"ONNX Runtime cannot run this model: {printable(str(error))}")
-        if report["status"] == "failed" and _has_operator(graphs, _RANDOM):
+        if report["status"] == "failed" and any(_RANDOM.match(node.op_type) for node in all_nodes(model)):
             report["notes"].append("the model draws random numbers, which differ between any two engines")
         elif report["status"] == "failed" and is_made_up:
             report["notes"].append("on made-up inputs a result may be all rounding error, so try real ones")
 
     def _compare(
-        self, report: Row, graphs: list[GraphProto], feed: Mapping[str, Array], arrays: list[tuple[str, Array]]
+        self, report: Row, model: ModelProto, feed: Mapping[str, Array], arrays: list[tuple[str, Array]]
     ) -> None:
-        wanted = dict(flattened([value.name for value in graphs[0].output], self._theirs(self._path, feed)))
+        wanted = dict(flattened([value.name for value in model.graph.output], self._theirs(self._path, feed)))
         differences = [difference(array, wanted.get(name)) for name, array in arrays]
         for output, amount in zip(report["outputs"], differences, strict=True):
             output["difference"] = amount if math.isfinite(amount) else None  # JSON has no infinity
 
+        nodes = all_nodes(model)
+        graphs = model.graph, *(inner for node in nodes for inner in subgraphs(node))
         # Many 16-bit models take and give float32, so the weights' types count too.
         weights = [np.empty(0, dtype_of(tensor.data_type)) for graph in graphs for tensor in graph.initializer]
         typical = [*feed.values(), *dict(arrays).values(), *weights]
-        op_types = [node.op_type for graph in graphs for node in graph.node]
+        op_types = [node.op_type for node in nodes]
         tolerance, fault = tolerance_for(op_types, typical) if self._tolerance is None else self._tolerance, None
-        if self._tolerance is None and _has_operator(graphs[1:], QUANTIZES):
-            report["notes"].append("it quantises inside a branch or loop, so only a gross fault can fail this check")
-        elif self._tolerance is None and (makers := quantized_values(graphs[0])):
-            fault = first_fault(self._path, feed, self._ours, self._theirs, tolerance_for((), typical))
-            report["layers"] = {"compared": len(makers), "fault": fault}
-            if fault and table.kernels("bytes") is None:
-                report["notes"].append(
-                    "this CPU has no 8-bit dot product, without which ONNX Runtime's sums can saturate"
-                )
+        if self._tolerance is None and any(map(QUANTIZES.match, op_types)):
+            fault = self._by_layer(report, model, feed, tolerance_for((), typical))
         agrees = max(differences, default=0) <= tolerance and wanted.keys() == dict(arrays).keys() and not fault
         report.update(tolerance=tolerance, status="passed" if agrees else "failed")
+
+    def _by_layer(self, report: Row, model: ModelProto, feed: Mapping[str, Array], tolerance: float) -> str | None:
+        try:
+            fault = first_fault(self._path, feed, self._ours, self._theirs, tolerance)
+        except UncutError as reason:
+            report["notes"].append(f"{reason}, so only a gross fault can fail this check")
+            return None
+        report["layers"] = {"compared": len(quantized_values(model.graph)), "fault": fault}
+        if fault and table.kernels("bytes") is None:
+            report["notes"].append("this CPU has no 8-bit dot product, without which ONNX Runtime's sums can saturate")
+        return fault
 
     def _ours(self, model: bytes, feed: Mapping[str, Array]) -> list[Any]:
         return InferenceSession(model, algorithm=self._algorithm).run(None, feed)
@@ -97,14 +103,3 @@ def flattened(names: list[str], values: list[Any]) -> Iterator[tuple[str, Array]
             yield from flattened([f"{printable(name)}.{index}" for index in range(len(value))], value)
         elif value is not None:
             yield printable(name), np.asarray(value)
-
-
-def _graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs(node):
-            yield from _graphs_in(inner)
-
-
-def _has_operator(graphs: list[GraphProto], pattern: re.Pattern[str]) -> bool:
-    return any(pattern.match(node.op_type) for graph in graphs for node in graph.node)

@@ -122,6 +122,37 @@ def test_the_tolerance_follows_types_that_are_only_inside_a_model(command):
     assert re.search("only a gross fault.*\n.*at a tolerance of 0.3\n", command("run other.onnx --check"))
 
 
+def save_text(text):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "own": 1]> {text}'), "other.onnx")
+
+
+@pytest.mark.parametrize("element_type", ["INT4", "FLOAT8E4M3FN", "FLOAT8E5M2"])
+def test_values_that_onnx_runtime_cannot_hand_over_get_only_the_first_check(command, element_type):
+    save_text(f"""g (float[4,8] x) => (float[4,8] y) <float scale = {{0.1}}> {{
+        q = QuantizeLinear<output_dtype={getattr(onnx.TensorProto, element_type)}>(x, scale)
+        y = DequantizeLinear(q, scale) }}""")
+    assert re.search("it quantises to .*only a gross fault.*\nagrees", command("run other.onnx --check"))
+
+
+def test_a_model_that_quantises_in_a_function_counts_as_quantised(command):
+    save_text("""g (float[4,8] x) => (float[4,8] y) { y = own.Coarse(x) }
+        <domain: "own", opset_import: ["": 21]> Coarse (x) => (y) {
+            q, scale, zero = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, scale, zero) }""")
+    assert re.search("only a gross fault.*\n.*at a tolerance of 0.3\n", command("run other.onnx --check"))
+
+
+def test_layers_are_checked_with_the_external_data_of_constant_nodes(command):
+    model = parsed(
+        "(float[4] x) => (y) { c = Constant<value=float[1]{1}>()  a = Add(x, c)  y = QuantizeLinear(a, s) }",
+        s=np.float32(0.1),
+    )
+    model.graph.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(normal(4), "c"))
+    os.mkdir("elsewhere")
+    onnx.save(model, "elsewhere/a.onnx", save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    assert len(os.listdir("elsewhere")) == 2
+    assert "and of one level for each layer" in command("run elsewhere/a.onnx --check")
+
+
 def test_a_check_that_cannot_be_made_does_not_pass(command, monkeypatch):
     save_model("(double[1,1,4] x) => (y) { y = Acosh(x) }")
     assert "ONNX Runtime cannot run this model" in command("run other.onnx --check", 3)
