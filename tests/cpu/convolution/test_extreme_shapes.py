@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import signal
 
 import pdkit
 from tests.support import assert_close, assert_same, in_layout, registered, small_integers, using_threads
@@ -10,6 +9,13 @@ from tests.support import assert_close, assert_same, in_layout, registered, smal
 
 def ones(*shape):
     return np.ones(shape, np.float32)
+
+
+def full_convolution(small, large):
+    result = np.zeros(np.add(small.shape, large.shape) - 1)
+    for corner, value in np.ndenumerate(small):
+        result[tuple(map(slice, corner, np.add(corner, large.shape)))] += float(value) * large
+    return result
 
 
 def uniform(*shape):
@@ -20,7 +26,7 @@ def uniform(*shape):
 def test_a_kernel_much_larger_than_the_data(kernel):
     rng = np.random.default_rng(0)
     x, w = small_integers(rng, (10,) * len(kernel)), small_integers(rng, kernel)
-    wanted = signal.oaconvolve(x.astype(float), w.astype(float)).round().astype(np.float32)
+    wanted = full_convolution(x, w).astype(np.float32)
     assert_same(pdkit.conv_transpose(x[None], w[None, None])[0], wanted)
 
 
@@ -28,7 +34,7 @@ def test_a_kernel_much_larger_than_the_data(kernel):
 def test_windows_that_lie_mostly_in_padding(dtype):
     x, w = np.arange(1, 11).astype(dtype)[None], small_integers(np.random.default_rng(0), (400, 400)).astype(dtype)
     got = pdkit.conv(x[None], w[None, None], padding=399)[0]
-    np.testing.assert_array_equal(got, signal.convolve2d(np.flip(w).astype(int), x.astype(int)))
+    np.testing.assert_array_equal(got, full_convolution(x, np.flip(w)))
 
 
 def test_a_huge_stride():

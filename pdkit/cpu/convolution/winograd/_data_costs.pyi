@@ -4,6 +4,7 @@ from pdkit._native.table import Kernels
 from pdkit.cpu.convolution.counts import Counts
 from pdkit.cpu.convolution.winograd.schemes import Scheme
 from pdkit.cpu.engine.sweep import Sweep
+from pdkit.memory import Dims
 
 # Added by Cython.
 __test__: dict[str, str]
@@ -11,4 +12,6 @@ __test__: dict[str, str]
 FEWEST_TILES: int
 MOST_TILES: int
 
-def data_cycles(counts: Counts, sweep: Sweep, schemes: Sequence[Scheme], kernels: Kernels) -> list[float]: ...
+def data_cycles(
+    counts: Counts, sweep: Sweep, schemes: Sequence[Scheme], kernels: Kernels, outputs: Dims
+) -> list[float]: ...

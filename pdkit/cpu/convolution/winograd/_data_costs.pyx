@@ -46,10 +46,10 @@ cdef double cycles_of(const Problem *p, scheme) except -1:
     return max(computing, fetching) + UNHIDDEN * min(computing, fetching) + 0.2 * packed * p.vector_bytes
 
 
-def data_cycles(counts, sweep, schemes, kernels):
-    """A list with the cost of each scheme."""
+def data_cycles(counts, sweep, schemes, kernels, outputs):
+    """A list with the cost of each scheme, for a phase of so many outputs along each axis."""
     cdef Problem p
-    p.outputs, p.copies, p.groups = sweep.counts, counts.batch * sweep.phase_count, counts.groups
+    p.outputs, p.copies, p.groups = outputs, counts.batch * sweep.phase_count, counts.groups
     p.taps, p.depth, p.packs_weights = sweep.taps, ceil(counts.inputs / kernels.per_unit), counts.packs_weights
     p.in_vectors, p.out_vectors = counts.vectors(p.depth), counts.vectors(counts.outputs)
     p.panels, p.vector_bytes = ceil(p.out_vectors / kernels.max_vectors), kernels.lanes * kernels.unit_size

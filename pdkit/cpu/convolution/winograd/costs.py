@@ -18,6 +18,9 @@ from pdkit.primitives.convolution.base import Convolution
 FEWEST_INPUTS, FEWEST_VALUES = 8, 100
 # Winograd is less accurate and its weights are larger, so it must promise to take less than this share.
 MARGIN = 0.95
+# Speech and text bring a new length with every call, and each scheme would keep packed weights of its own. So along a
+# single axis a layer has one scheme, the best for this many outputs.
+USUAL_LENGTH = 120
 # The most sums of a block of the weight gradient. Each transforms both of its sides again, so these may overflow L2.
 BLOCK_BYTES = 1280 << 10
 
@@ -37,7 +40,10 @@ def cheapest(problem: Convolution, counts: Counts) -> Choice:
     if problem.direction == "backward_weights":
         costs = [_gradient_cycles(counts, sweep, scheme, kernels) for scheme in schemes]
     else:
-        costs = data_cycles(counts, sweep, schemes, kernels)
+        if problem.reuses_weights and sweep.counts[:2] == (1, 1):
+            costs = data_cycles(counts, sweep, schemes, kernels, (1, 1, USUAL_LENGTH))
+            schemes = (schemes[costs.index(min(costs))],)
+        costs = data_cycles(counts, sweep, schemes, kernels, sweep.counts)
     return Choice(min(costs), schemes[costs.index(min(costs))], sweep)
 
 

@@ -150,3 +150,9 @@ def test_every_scheme_keeps_the_usual_error(monkeypatch, forward, kernel, stride
     wanted = convolve(forward, x.astype(np.float64), w, algorithm="direct", **geometry)
     for _ in each_scheme(monkeypatch):
         assert_close(convolve(forward, x, w, algorithm="winograd", **geometry), wanted, TOLERANCE)
+
+
+def test_a_layer_along_one_axis_packs_one_scheme_for_every_length():
+    problem = {"weights": pdkit.MemoryDesc((384, 192, 5), "f4"), "algorithm": "winograd", "reuses_weights": True}
+    sources = [pdkit.MemoryDesc((1, 192, length), "f4") for length in (*range(6, 200, 7), 5000)]
+    assert len({pdkit.ConvolutionForward.create(src=src, **problem).pack_key for src in sources}) == 1
