@@ -54,9 +54,10 @@ cdef bint is_residual(const pd_epilogue *epilogue, pd_type real) noexcept:
     cdef const pd_step *step = &epilogue.steps[0]
     if epilogue.step_count != 1 or epilogue.integer_sums or epilogue.quantized:
         return False
-    if step.operation != PD_ADD or step.alpha != 1 or step.beta != 0 or not step.operand.type == epilogue.dst.type == real:
+    if step.operation != PD_ADD or step.alpha != 1 or step.beta != 0:
         return False
-    return memcmp(step.operand.stride, epilogue.dst.stride, sizeof(step.operand.stride)) == 0
+    return (step.operand.type == epilogue.dst.type == real
+            and memcmp(step.operand.stride, epilogue.dst.stride, sizeof(step.operand.stride)) == 0)
 
 
 @cython.final

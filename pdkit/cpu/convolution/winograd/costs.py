@@ -40,7 +40,7 @@ def cheapest(problem: Convolution, counts: Counts) -> Choice:
     if problem.direction == "backward_weights":
         costs = [_gradient_cycles(counts, sweep, scheme, kernels) for scheme in schemes]
     else:
-        if problem.reuses_weights and sweep.counts[:2] == (1, 1):
+        if not counts.packs_weights and sweep.counts[:2] == (1, 1):
             costs = data_cycles(counts, sweep, schemes, kernels, (1, 1, USUAL_LENGTH))
             schemes = (schemes[costs.index(min(costs))],)
         costs = data_cycles(counts, sweep, schemes, kernels, sweep.counts)
