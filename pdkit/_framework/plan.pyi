@@ -9,6 +9,8 @@ from pdkit.memory import MemoryDesc
 # Added by Cython.
 __test__: dict[str, str]
 
+CONSTANT_INPUTS: tuple[str, ...]
+
 @final
 class Port:
     def __init__(

@@ -14,7 +14,7 @@ from pdkit.cpu.engine._borders cimport Mode
 from pdkit.cpu.engine._staging cimport Border, Span, clipped_span, is_inside, lay_out_patch, stage, window_of
 
 from pdkit.cpu.engine.blocking import is_streamed
-from pdkit.primitives.convolution.padding_modes import PADDING_MODES
+from pdkit.primitives.convolution import padding_modes
 
 cdef enum:
     CACHE_LINE = 64
@@ -66,7 +66,7 @@ cdef class Driver:
             self.places *= self.boxes[axis] * len(phases)
             self.taps *= self.kernel[axis]
         if problem.border is not None:
-            self.source.mode = <Mode> <int> PADDING_MODES.index(problem.border.mode)
+            self.source.mode = <Mode> <int> padding_modes.PADDING_MODES.index(problem.border.mode)
             for axis in range(3):
                 own_axis, self.source_steps[axis] = self.axes[2 + axis], 1
                 self.source.borders[axis] = Border(0, 1, 1) if own_axis is None else Border(

@@ -1,11 +1,10 @@
 import enum
-from typing import Any, final
+from typing import final
 
 from pdkit.primitives.convolution.base import Convolution
 
 # Added by Cython.
 __test__: dict[str, str]
-__pyx_capi__: dict[str, Any]
 
 class Role(enum.IntFlag):
     GROUP = 0

@@ -3,8 +3,8 @@
 from libc.math cimport ceil
 
 from pdkit._native import table
-from pdkit.cpu.convolution.direct import PART_VECTOR_CYCLES
-from pdkit.cpu.engine.blocking import CACHED_BYTES
+from pdkit.cpu.convolution import direct
+from pdkit.cpu.engine import blocking
 
 # Tiles in a job: enough to repay fetching the weights, and otherwise as many as keep their transforms in L2.
 FEWEST_TILES, MOST_TILES = 24, 32
@@ -36,7 +36,7 @@ cdef double cycles_of(const Problem *p, scheme) except -1:
     cdef double computing = copies * (tiles * per_tile + lines * per_line + jobs * per_job) + p.other_cycles
 
     # What L2 cannot hold is fetched again: the weights by each job, and the inputs for each panel.
-    cdef double cached = 3 * <double> CACHED_BYTES * kinds / p.vector_bytes
+    cdef double cached = 3 * <double> blocking.CACHED_BYTES * kinds / p.vector_bytes
     cdef double again = weights * max(copies * jobs - p.groups, 0) * (weights > cached)
     if (inputs * p.in_vectors + positions * 4) * min(tiles, <double> FEWEST_TILES) > 0.75 * cached:
         computing += copies * tiles * inputs * p.in_vectors * p.panels * p.vector_bytes * CACHE_CYCLES / 2
@@ -55,7 +55,7 @@ def data_cycles(counts, sweep, schemes, kernels, outputs):
     p.panels, p.vector_bytes = ceil(p.out_vectors / kernels.max_vectors), kernels.lanes * kernels.unit_size
     # Without a dot product of bytes, one of words takes two instructions.
     p.product_cycles = 0.78 if counts.is_integer and table.kernels("bytes") is None else 0.57
-    per_pixel = 8 * p.out_vectors + PART_VECTOR_CYCLES * (sweep.out_channels % kernels.lanes > 0)
+    per_pixel = 8 * p.out_vectors + direct.PART_VECTOR_CYCLES * (sweep.out_channels % kernels.lanes > 0)
     p.other_cycles = counts.pixels * p.groups * per_pixel + 1.6 * counts.transposing_cycles(p.groups * p.out_vectors)
     p.other_cycles += 30_000
     return [cycles_of(&p, scheme) for scheme in schemes]
