@@ -70,12 +70,13 @@ sanitize: $(VENV)/has-build $(VENV)/has-test
 
 # Looks for spills in every build, and runs those that this CPU may lack. Needs an x86-64 host with
 # aarch64-linux-gnu-gcc and qemu-user.
+# NumPy's own AVX2 loops crash or go wrong in QEMU 7, so the references run without them.
 cross: build $(VENV)/has-test build/cross/driver
 	$(BIN)/python -m tests.native.spills objdump build/temp*/kernels_*.o
 	$(BIN)/python -m tests.native.spills aarch64-linux-gnu-objdump build/cross/kernels_*.o
 	qemu-aarch64 -cpu max build/cross/driver neon_dot
 	qemu-aarch64 -cpu cortex-a53 build/cross/driver neon
-	qemu-x86_64 -cpu Haswell-v4,check=off $(BIN)/python -m tests.emulated avx2
+	NPY_DISABLE_CPU_FEATURES=X86_V3 qemu-x86_64 -cpu Haswell-v4,check=off $(BIN)/python -m tests.emulated avx2
 	OPENBLAS_CORETYPE=Nehalem qemu-x86_64 -cpu Nehalem,check=off $(BIN)/python -m tests.emulated generic
 
 # The driver checks the shared kernels. The families are compiled and linked with it, as setup.py would for AArch64.

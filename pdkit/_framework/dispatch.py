@@ -95,8 +95,12 @@ def built_in_named(name: str) -> Any:
     """Pickles name a built-in implementation so, since the path of its module is private."""
     if name in _built_in:
         return _built_in[name]
-    for served in filter(None, map(back_end, BACK_ENDS)):
-        for implementation in served.IMPLEMENTATIONS:
-            if implementation.__name__ == name:
-                return implementation
-    raise Unimplemented(f"this pdkit has no implementation named {name!r}")
+    missing = f"this pdkit has no implementation named {name!r}"
+    try:
+        others = [each for served in filter(None, map(back_end, BACK_ENDS)) for each in served.IMPLEMENTATIONS]
+    except ImportError as error:
+        raise Unimplemented(f"{missing} for the CPU, and {error}") from error
+    for implementation in others:
+        if implementation.__name__ == name:
+            return implementation
+    raise Unimplemented(missing)
