@@ -84,11 +84,11 @@ def planar_cycles(c: Counts) -> float:
     cycles += 0.35 * c.patch_pixels * inputs + c.lines * (80.0 + 17.0 * outputs * line_vectors)
     copied_lines, source = c.source_lines * min(column.stride, column.taps), c.source_lines * c.source_width * inputs
     if c.channels_last and inputs > 1:  # a short line is transposed as slowly as a whole vector
-        cycles += copied_lines * (50.0 + 40.0 * line_vectors * c.vectors(inputs)) + 0.45 * source
+        cycles += copied_lines * (50.0 + 2.5 * c.lanes * line_vectors * c.vectors(inputs)) + 0.45 * source
     else:
         cycles += 4.0 * copied_lines * inputs + 0.7 * source * (column.stride > 1)
     if c.channels_last and outputs > 1:
-        cycles += 35.0 * c.lines * line_vectors * c.vectors(outputs) + 0.5 * c.pixels * outputs
+        cycles += 2.2 * c.lanes * c.lines * line_vectors * c.vectors(outputs) + 0.5 * c.pixels * outputs
     elif column.phases > 1:
         cycles += 1.2 * c.pixels * outputs
     return cycles if cycles < direct_cycles(c) and cycles < winograd_cycles(c) else math.inf

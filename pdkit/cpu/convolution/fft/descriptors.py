@@ -18,8 +18,6 @@ from pdkit.primitives.convolution.forward import ConvolutionForward
 
 # With fewer taps for each place in a stride, the transforms alone cost more than the direct algorithm.
 FEWEST_TAPS = 50
-# Its costs leave out more than the others do, so it must promise to take less than this share of theirs.
-MARGIN = 0.7
 # What planning and packing take beyond the direct algorithm's, in each call of a function.
 SET_UP_CYCLES = 40_000
 
@@ -42,7 +40,7 @@ class Fft(CpuConvolution):
         cycles, blocks = choice
         if must_repay:
             cycles += 0 if self.reuses_weights else SET_UP_CYCLES
-            self.require(cycles < MARGIN * least_cycles(self), "another algorithm costs less here")
+            self.require(cycles < least_cycles(self), "another algorithm costs less here")
         self.algorithm = "fft"
 
         running, packing = cycles_of(self, sweep, blocks)

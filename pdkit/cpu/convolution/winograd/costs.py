@@ -17,7 +17,8 @@ from pdkit.primitives.convolution.base import Convolution
 # With fewer source channels, and fewer values in a window, peaks vary so much that many outputs are unsafe.
 FEWEST_INPUTS, FEWEST_VALUES = 8, 100
 # Winograd is less accurate and its weights are larger, so it must promise to take less than this share.
-MARGIN = 0.95
+# The weight gradient's cost is rougher.
+MARGIN, GRADIENT_MARGIN = 0.95, 0.8
 # Speech and text bring a new length with every call, and each scheme would keep packed weights of its own. So along a
 # single axis a layer has one scheme, the best for this many outputs.
 USUAL_LENGTH = 120
@@ -48,7 +49,10 @@ def cheapest(problem: Convolution, counts: Counts) -> Choice:
 
 
 def _has_few_inputs(c: Counts) -> bool:
-    return c.inputs == 1 or (c.inputs < FEWEST_INPUTS and c.inputs * c.taps / c.phases < FEWEST_VALUES)
+    if c.inputs >= FEWEST_INPUTS:
+        return False
+    is_converted = c.source_type.itemsize < 4  # which is slow for part of a vector
+    return c.inputs == 1 or is_converted or c.inputs * c.taps / c.phases < FEWEST_VALUES
 
 
 def choose_scheme(problem: Convolution, direct_cycles: Callable[[Counts], float]) -> Choice:
@@ -58,7 +62,8 @@ def choose_scheme(problem: Convolution, direct_cycles: Callable[[Counts], float]
         problem.require(False, f"{counts.inputs:.0f} source channels do not repay the transforms")
     choice = cheapest(problem, counts)
     if must_repay:
-        problem.require(choice.cycles < MARGIN * direct_cycles(counts), "the direct algorithm costs less here")
+        margin = GRADIENT_MARGIN if problem.direction == "backward_weights" else MARGIN
+        problem.require(choice.cycles < margin * direct_cycles(counts), "the direct algorithm costs less here")
     return choice
 
 
